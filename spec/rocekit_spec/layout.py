@@ -1,8 +1,10 @@
 """Bit layouts of stream words, from which the hardware, the benches and the port sheets are all made."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
+from typing import NoReturn, cast
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,26 @@ class Layout:
         """The width of ``tdata``, which AXI4-Stream wants in whole bytes."""
         return -(-self.width // 8) * 8
 
-    def pack(self, **values: int) -> int:
-        """The word with these fields set and the others zero."""
-        word = 0
-        places = self.places
-        for name, value in values.items():
-            offset, mask = places[name]
-            if not 0 <= value <= mask:
-                raise ValueError(f"{name} = {value} does not fit its {mask.bit_length()} bits")
-            word |= value << offset
-        return word
+    # These two run for every word of a soak. Written out for each layout, they are three times as fast.
 
-    def unpack(self, word: int) -> dict[str, int]:
-        return {name: word >> offset & mask for name, (offset, mask) in self.places.items()}
+    @cached_property
+    def pack(self) -> Callable[..., int]:
+        """Takes fields by name, and gives the word with those set and the others zero."""
+        names = ", ".join(f"{name}=0" for name in self.places)
+        word = " | ".join(f"{name} << {offset}" for name, (offset, _) in self.places.items())
+        too_wide = " or ".join(f"{field.name} >> {field.width}" for field in self.fields)
+        code = f"lambda *, {names}: _refuse(_locals()) if {too_wide} else {word}"
+        return cast(Callable[..., int], eval(code, {"_refuse": self._refuse, "_locals": locals}))
+
+    @cached_property
+    def unpack(self) -> Callable[[int], dict[str, int]]:
+        """Gives every field of a word, by name."""
+        fields = ", ".join(f"{name!r}: word >> {at} & {mask}" for name, (at, mask) in self.places.items())
+        return cast(Callable[[int], dict[str, int]], eval(f"lambda word: {{{fields}}}"))
+
+    def _refuse(self, values: dict[str, int]) -> NoReturn:
+        field = next(field for field in self.fields if values[field.name] >> field.width)
+        raise ValueError(f"{field.name} = {values[field.name]} does not fit its {field.width} bits")
 
     def get(self, word: int, name: str) -> int:
         offset, mask = self.places[name]

@@ -39,6 +39,8 @@ if {{$setup < 0 || $hold < 0}} {{
     exit 1
 }}""",
 }
+# Amaranth names every field of every signal, and Yosys is three times as fast without those names.
+_DROP_NAMES = f"hierarchy -top {TOP}; proc; opt_clean -purge; flatten; opt_clean -purge"
 # The cells of the top level that are not logic. The wizard's module is made by Vivado.
 _VENDOR_CELLS = r"BUFG\w*|[IO]BUF\w*|rocekit_gty"
 
@@ -159,8 +161,8 @@ def _estimate(folder: Path, result: Build) -> None:
     verilog = (folder / f"{TOP}.v").read_text(encoding="utf-8")
     (folder / "estimate.vh").write_text(ZEROED_RAM.sub("", verilog), encoding="utf-8")
     (folder / "wizard_stub.vh").write_text(wizard_stub(), encoding="utf-8")
-    script = f"read_verilog -lib wizard_stub.vh; read_verilog estimate.vh; {TARGETS['xcup']} -top {TOP}"
-    run_yosys(folder, f"{script}; tee -q -o cells.json stat -json")
+    read = f"read_verilog -lib wizard_stub.vh; read_verilog estimate.vh; {_DROP_NAMES}"
+    run_yosys(folder, f"{read}; {TARGETS['xcup']} -top {TOP}; tee -q -o cells.json stat -json")
     _cells(folder, result)
 
 

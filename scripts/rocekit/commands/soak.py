@@ -19,6 +19,9 @@ def soak(
     as_json: Json = False,
 ) -> None:
     """Hold the controller's Verilog against the model for a long time."""
+    from rocekit.native import use_compiled_simulator
+
+    use_compiled_simulator()
     from rocekit.controller.soak import soak as run
     from rocekit_spec.sack.parameters import ControllerParameters
 

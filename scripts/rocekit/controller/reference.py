@@ -12,6 +12,7 @@ Output = tuple[str, int]
 """A stream's name and a word."""
 
 _ADMISSIONS = {int(admission): admission for admission in Admission}
+_INVALID = Admission.INVALID_REQUEST
 
 
 class Reference:
@@ -43,7 +44,7 @@ class Reference:
             bool(packet["ack_request"]),
             bool(packet["resent"]),
             packet["span"],
-            _ADMISSIONS.get(packet["admission"], Admission.INVALID_REQUEST),
+            _ADMISSIONS.get(packet["admission"], _INVALID),
         )
         return self.reception_words(connection, packet["tag"], reception)
 
@@ -60,14 +61,16 @@ class Reference:
         )
         outputs = [("verdict", verdict)]
         if reception.messages or reception.failed:
-            fields = {"msn": receiver.msn, "receives": reception.receives, "failed": reception.failed}
-            outputs.append(self._word("completion", connection, **fields))
+            completion = self.layouts["completion"].pack(
+                connection=connection, msn=receiver.msn, receives=reception.receives, failed=reception.failed
+            )
+            outputs.append(("completion", completion))
         for ack in reception.acks:
             outputs.append(self.ack_word(connection, ack))
         return outputs
 
     def ack_word(self, connection: int, ack: Ack) -> Output:
-        return self._word("ack", connection, repeat=ack.repeat, **ack_fields(ack))
+        return "ack", self.layouts["ack"].pack(connection=connection, repeat=ack.repeat, **ack_fields(ack))
 
     def on_receiver_fault(self, connection: int) -> list[Output]:
         self.receiver(connection).on_fault()
@@ -164,7 +167,14 @@ class Reference:
 
 def ack_fields(ack: Ack) -> dict[str, int]:
     """The fields that the streams ``ack`` and ``peer_ack`` share."""
-    return {name: getattr(ack, name) for name in ("kind", "psn", "msn", "base", "lost", "rnr_timer")}
+    return {
+        "kind": ack.kind,
+        "psn": ack.psn,
+        "msn": ack.msn,
+        "base": ack.base,
+        "lost": ack.lost,
+        "rnr_timer": ack.rnr_timer,
+    }
 
 
 def _piece_fields(result: Progress) -> dict[str, int]:

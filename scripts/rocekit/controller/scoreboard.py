@@ -5,15 +5,18 @@ says that the hardware committed it. The trace only names the event: its content
 of that connection on that input, so an event that is lost, repeated or overtaken is a mismatch too.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
+from collections.abc import Callable
 
 from rocekit.controller.reference import Output, Reference
 from rocekit_sim.model.sack.bitmap import PagePool
 from rocekit_spec.errors import MismatchError
+from rocekit_spec.layout import Layout
 from rocekit_spec.sack.codes import Cause, Commit, Half
 from rocekit_spec.sack.parameters import ControllerParameters, ControllerSettings
 
 _INPUTS = ("descriptor", "work", "grant", "peer_ack", "command")
+_PACKET = int(Commit.PACKET)
 
 
 class Scoreboard:
@@ -24,39 +27,41 @@ class Scoreboard:
         self._parameters = parameters
         self._layouts = self.reference.layouts
         self._pool: PagePool = self.reference.port.pool
-        self._queues: defaultdict[tuple[str, int], deque[int]] = defaultdict(deque)
+        self._queues = {stream: defaultdict[int, list[int]](list) for stream in self._layouts}
+        self._keys = {stream: _key_mask(layout) for stream, layout in self._layouts.items()}
         self._starved: set[int] = set()
         self._returning = 0
         self.faulted: set[int] = set()
         """The connections that the hardware has failed, because of a memory error."""
 
-    def see(self, stream: str, word: int) -> None:
-        if stream == "receiver_trace":
-            self._expect(self._receiver_event(**self._layouts[stream].unpack(word)))
-        elif stream == "sender_trace":
-            self._expect(self._sender_event(**self._layouts[stream].unpack(word)))
+    def see(self, stream: str, *words: int) -> None:
+        unpack, queues, key = self._layouts[stream].unpack, self._queues[stream], self._keys[stream]
+        if stream in ("receiver_trace", "sender_trace"):
+            event: Callable[..., list[Output]]
+            event = self._receiver_event if stream == "receiver_trace" else self._sender_event
+            for word in words:
+                for name, output in event(*unpack(word).values()):
+                    self._queues[name][output & self._keys[name]].append(output)
         elif stream in _INPUTS:
-            self._queues[self._key(stream, word)].append(word)
+            for word in words:
+                queues[word & key].append(word)
         else:
-            expected = self._pop(self._key(stream, word), "gave a word")
-            if word != expected:
-                raise MismatchError(
-                    describe_difference(
-                        stream, self._layouts[stream].unpack(word), self._layouts[stream].unpack(expected)
-                    )
-                )
+            for word in words:
+                if word != (expected := self._pop(stream, word & key, "gave a word")):
+                    raise MismatchError(describe_difference(stream, unpack(word), unpack(expected)))
 
     @property
     def is_settled(self) -> bool:
         """Every input has had all of its answers, and every page that the model let go is free."""
-        return not self._queues and not self._returning
+        return not any(self._queues.values()) and not self._returning
 
     def finish(self, free_pages: int) -> None:
         """The end of a run, with the value of the register ``free_pages``."""
         if not self.is_settled:
-            raise MismatchError(
-                f"unanswered: {sorted(self._queues)[:8]}; pages not returned: {self._returning}"
-            )
+            waiting = [
+                self._describe(stream, key) for stream, queues in self._queues.items() for key in queues
+            ]
+            raise MismatchError(f"unanswered: {waiting[:8]}; pages not returned: {self._returning}")
         if free_pages != self._pool.free:
             raise MismatchError(f"the hardware has {free_pages} free pages, and the model {self._pool.free}")
 
@@ -64,25 +69,28 @@ class Scoreboard:
         self, connection: int, commit: int, now: int, page_number: int, page_freed: int
     ) -> list[Output]:
         """The hardware frees one page a step, so those that the model gives back wait for the trace."""
-        pool, free = self._pool, self._pool.free
-        held = len(self.reference.receiver(connection).pages)
-        if commit == Commit.PACKET and connection in self._starved:
+        pool, free, receiver = self._pool, self._pool.free, self.reference.receiver(connection)
+        held = len(receiver.pages)
+        if connection in self._starved and commit == _PACKET:
             self._starved.remove(connection)
             pool.free = 0
-        outputs = self._commit(connection, Commit(commit), now, page_number)
-        taken = len(self.reference.receiver(connection).pages) - held
-        self._returning += max(-taken, 0) - page_freed
-        pool.free = free - max(taken, 0) + page_freed
+        if commit == _PACKET:
+            outputs = self.reference.on_descriptor(
+                now, self._pop("descriptor", connection, "committed a packet")
+            )
+        else:
+            outputs = self._other_commit(connection, Commit(commit), now, page_number)
+        taken = len(receiver.pages) - held
+        self._returning -= page_freed + (taken if taken < 0 else 0)
+        pool.free = free + page_freed - (taken if taken > 0 else 0)
         if self._returning < 0:
             raise MismatchError(f"connection {connection} freed a page that the model still holds")
         return outputs
 
-    def _commit(self, connection: int, commit: Commit, now: int, page_number: int) -> list[Output]:
+    def _other_commit(self, connection: int, commit: Commit, now: int, page_number: int) -> list[Output]:
         reference, receiver = self.reference, self.reference.receivers[connection]
-        if commit == Commit.PACKET:
-            return reference.on_descriptor(now, self._pop(("descriptor", connection), "committed a packet"))
         if commit == Commit.GROWTH:
-            waiting = self._queues.get(("descriptor", connection))
+            waiting = self._queues["descriptor"].get(connection)
             if not waiting or not receiver.grow_towards(
                 now, self._layouts["descriptor"].get(waiting[0], "psn")
             ):
@@ -101,9 +109,7 @@ class Scoreboard:
                 raise MismatchError(f"a hole timer of connection {connection} fired before the model's")
             return [reference.ack_word(connection, ack)]
         elif commit == Commit.COMMAND:
-            return reference.on_command(
-                self._pop((f"command {Half.RECEIVER}", connection), "committed a command")
-            )
+            return self._command(connection, Half.RECEIVER)
         elif commit == Commit.FAULT:
             self.faulted.add(connection)
             return reference.on_receiver_fault(connection)
@@ -112,39 +118,41 @@ class Scoreboard:
     def _sender_event(self, connection: int, cause: int, now: int) -> list[Output]:
         reference = self.reference
         if cause == Cause.GRANT:
-            return reference.on_grant(now, self._pop(("grant", connection), "committed a grant"))
+            return reference.on_grant(now, self._pop("grant", connection, "committed a grant"))
         if cause == Cause.ACK:
-            return reference.on_peer_ack(now, self._pop(("peer_ack", connection), "committed an ACK"))
+            return reference.on_peer_ack(now, self._pop("peer_ack", connection, "committed an ACK"))
         if cause == Cause.WORK:
-            return reference.on_work(self._pop(("work", connection), "committed a work request"))
+            return reference.on_work(self._pop("work", connection, "committed a work request"))
         if cause == Cause.COMMAND:
-            return reference.on_command(
-                self._pop((f"command {Half.SENDER}", connection), "committed a command")
-            )
+            return self._command(connection, Half.SENDER)
         if cause == Cause.TIMER:
             return reference.on_poll(now, connection)
         self.faulted.add(connection)
         return reference.on_sender_fault(connection)
 
-    def _expect(self, outputs: list[Output]) -> None:
-        for stream, word in outputs:
-            self._queues[self._key(stream, word)].append(word)
+    def _command(self, connection: int, half: Half) -> list[Output]:
+        key = self._layouts["command"].pack(connection=connection, half=half)
+        return self.reference.on_command(self._pop("command", key, "committed a command"))
 
-    def _key(self, stream: str, word: int) -> tuple[str, int]:
-        """Order holds within a connection, and for commands within one of its halves."""
-        layout = self._layouts[stream]
-        name = f"{stream} {layout.get(word, 'half')}" if stream in ("command", "reply") else stream
-        return name, layout.get(word, "connection")
-
-    def _pop(self, key: tuple[str, int], deed: str) -> int:
-        queue = self._queues.get(key)
+    def _pop(self, stream: str, key: int, deed: str) -> int:
+        queue = self._queues[stream].get(key)
         if not queue:
             raise MismatchError(
-                f"{key[0]} of connection {key[1]}: the hardware {deed}, but nothing was waiting"
+                f"{self._describe(stream, key)}: the hardware {deed}, but nothing was waiting"
             )
         if len(queue) == 1:
-            del self._queues[key]
-        return queue.popleft()
+            del self._queues[stream][key]
+        return queue.pop(0)
+
+    def _describe(self, stream: str, key: int) -> str:
+        return f"{stream} of connection {self._layouts[stream].get(key, 'connection')}"
+
+
+def _key_mask(layout: Layout) -> int:
+    """Order holds within a connection, and for commands within one of its halves."""
+    return sum(
+        mask << offset for name, (offset, mask) in layout.places.items() if name in ("connection", "half")
+    )
 
 
 def describe_difference(stream: str, hardware: dict[str, int], model: dict[str, int]) -> str:

@@ -43,8 +43,7 @@ class Session:
         traffic = {name: self.rig.take(name) for name in self._order}
         for name, (_, words) in traffic.items():
             self.counts[name] += len(words)
-            for word in words:
-                self.scoreboard.see(name, word)
+            self.scoreboard.see(name, *words)
         return traffic
 
     def open(self, half: Half, first_psns: Iterable[tuple[int, int]], **fields: int) -> int:

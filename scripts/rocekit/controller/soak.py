@@ -1,5 +1,6 @@
 """A long run of the controller's Verilog against the model, over all of its connections."""
 
+import gc
 import random
 from collections import Counter
 from collections.abc import Callable
@@ -81,10 +82,12 @@ class _Round:
         session = self._session
         for first in range(0, len(self._next_psn), _BATCH):
             session.open(Half.RECEIVER, enumerate(self._next_psn[first : first + _BATCH], first))
+        gc.freeze()  # Or the collector walks through every connection's model, again and again.
         while self._pushed < packets:
             before, script = self._pushed, self._rig.script()
             self._play(script, self._new_packets(script))
             advance(self._pushed - before)
+        gc.unfreeze()
         self._drain()
         counters = {name: self._rig.read(name) for name in _COUNTERS}
         words = {"packets": session.counts["verdict"], "commands": session.counts["reply"]}
