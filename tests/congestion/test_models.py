@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from rocekit_sim.model.congestion.arithmetic import FULL, fade, quotient
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
-from rocekit_sim.model.congestion.flow_table import UNKNOWN, FlowTable, host_pair
+from rocekit_sim.model.congestion.flow_table import UNKNOWN, FlowTable
 from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
 from rocekit_sim.model.congestion.marker import MARK
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
 from rocekit_spec.congestion.codes import STAMP_BITS, TRAIN
 from rocekit_spec.congestion.dcqcn import DcqcnSettings
+from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.markers import NetccSettings, PaccSettings
 from rocekit_spec.congestion.pacer import PacerSettings

@@ -1,5 +1,8 @@
 """A switch's own CNPs: the queues in which they wait, and their frames."""
 
+import zlib
+from operator import or_
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -10,8 +13,9 @@ from amaranth.lib.wiring import In, Out
 from rocekit_hw.bus.bits import choose, wrap
 from rocekit_hw.bus.streams import stream_members
 from rocekit_hw.congestion.assembly import block_members
-from rocekit_hw.wire.crc import Crc32
+from rocekit_hw.wire.crc import multiply
 from rocekit_spec.congestion.codes import MARKER_TIME_BITS, TRAIN, WAITING_CNPS
+from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.congestion.markers import MarkerSettings
 from rocekit_spec.congestion.parameters import MarkerParameters
 from rocekit_spec.congestion.streams import CNP_ADDRESS, marker_streams
@@ -19,9 +23,10 @@ from rocekit_spec.headers import icrc_ones
 from rocekit_spec.wire import BTH_BYTES, EXTENSION_BYTES, ICRC_BYTES, UDP_PORT, Opcode
 
 _ADDRESS = {field.name: field.width for field in CNP_ADDRESS.fields}
-_ORDER = data.StructLayout(_ADDRESS | {"repeats": range(TRAIN)})
+_ORDER = data.StructLayout(_ADDRESS | {"host_pair": 32, "repeats": range(TRAIN)})
+_IP_BYTES = 20
 _UDP_BYTES = 8 + BTH_BYTES + EXTENSION_BYTES[Opcode.CNP] + ICRC_BYTES
-_CRC_WIDTH = 64
+_SETTLING_CYCLES = 4
 _NUMBER_BITS = 20
 
 
@@ -99,28 +104,19 @@ class CnpFramer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        order, settings, width = self.due.payload, self.settings, self._width
-        m.submodules.icrc = icrc = Crc32(_CRC_WIDTH, _CRC_WIDTH // 8)
+        order, settings, width = Signal(_ORDER, reset_less=True), self.settings, self._width
         dscp, priority = Signal.like(settings.cnp_dscp), Signal.like(settings.cnp_priority)
-        with m.If(~self.due.valid):
+        icrc, settling = Signal(32, reset_less=True), Signal(_SETTLING_CYCLES, init=1)
+        m.d.sync += [order.eq(self.due.payload), icrc.eq(_icrc(order))]
+        with m.If(self.due.valid):
+            m.d.sync += settling.eq(settling << 1)
+        with m.Else():
             m.d.sync += [dscp.eq(settings.cnp_dscp), priority.eq(settings.cnp_priority)]
         packet = _packet(m, order, dscp)
-        ones = icrc_ones(ipv6=False)
-        masked = Cat(
-            Const(-1, 64), *(Const(-1, 8) if _at(ones, at) else byte for at, byte in enumerate(packet))
-        )
-        feeding = Signal(len(masked) // _CRC_WIDTH + 1, init=1)
-        with m.If(self.due.valid & ~feeding[-1]):
-            m.d.sync += feeding.eq(feeding << 1)
-        m.d.comb += [
-            icrc.valid.eq(self.due.valid & ~feeding[-1]),
-            icrc.data.eq(choose(feeding[:-1], _words(masked, _CRC_WIDTH))),
-            icrc.last.eq(feeding[-2]),
-        ]
 
         macs, rest = (
             [*_bytes(order.src_mac), *_bytes(order.dst_mac)],
-            [*_bytes(Const(0x0800, 16)), *packet, icrc.crc],
+            [*_bytes(Const(0x0800, 16)), *packet, icrc],
         )
         tag = _bytes(Cat(order.vlan, Const(0, 1), priority, Const(0x8100, 16)))
         plain, tagged = Cat(*macs, *rest), Cat(*macs, *tag, *rest)
@@ -135,36 +131,55 @@ class CnpFramer(wiring.Component):
             self.due.ready.eq(beat[-1] & self.cnp.ready),
             self.count.cnps.eq(self.due.ready),
         ]
-        with m.If(icrc.done | self.cnp.ready):
-            m.d.sync += beat.eq(Cat(icrc.done, beat))
+        with m.If(settling[-1] | self.cnp.ready):
+            m.d.sync += beat.eq(Cat(settling[-1], beat))
         with m.If(self.due.ready):
-            m.d.sync += feeding.eq(1)
+            m.d.sync += settling.eq(1)
         return m
 
 
 def _packet(m: Module, order: Any, dscp: Value) -> list[Value]:
     """The bytes from the IP header to just before the ICRC. The checksum is right after three cycles."""
-    # IPv4 without options; ECT(0), as NICs send it; don't fragment; TTL 64 and UDP.
-    head = [
-        Cat(Const(2, 2), dscp, Const(0x45, 8)),
-        *(Const(half, 16) for half in (20 + _UDP_BYTES, 0, 0x4000, 0x4011)),
-    ]
-    addresses = [order.dst_ip[16:], order.dst_ip[:16], order.src_ip[16:], order.src_ip[:16]]
     total, folded, checksum = (Signal(bits, reset_less=True) for bits in (20, 17, 16))
+    header = Cat(_headers(order, dscp, Const(0, 16))[:_IP_BYTES][::-1])
     m.d.sync += [
-        total.eq(sum(head[1:], start=head[0]) + sum(addresses[:2]) + sum(addresses[2:])),
+        total.eq(sum(_words(header, 16))),
         folded.eq(total[:16] + total[16:]),
         checksum.eq(~(folded[:16] + folded[16])),
     ]
+    return _headers(order, dscp, checksum)
+
+
+def _headers(order: Any, dscp: Value, checksum: Value) -> list[Value]:
+    # IPv4 without options; ECT(0), as NICs send it; don't fragment; TTL 64 and UDP.
+    ip = [Cat(Const(2, 2), dscp, Const(0x45, 8))]
+    ip += [Const(half, 16) for half in (_IP_BYTES + _UDP_BYTES, 0, 0x4000, 0x4011)]
+    ip += [checksum, order.dst_ip, order.src_ip]
     udp = [order.udp_port, Const(UDP_PORT, 16), Const(_UDP_BYTES, 16), Const(0, 16)]
     becn = Const(0x40, 8)
     bth = [Const(Opcode.CNP << 8, 16), order.pkey, becn, order.src_qp, Const(0, 32)]
-    fields = [*head, checksum, *addresses, *udp, *bth, Const(0, 8 * EXTENSION_BYTES[Opcode.CNP])]
+    fields = [*ip, *udp, *bth, Const(0, 8 * EXTENSION_BYTES[Opcode.CNP])]
     return [byte for field in fields for byte in _bytes(field)]
 
 
-def _at(mask: bytes, place: int) -> int:
-    return mask[place] if place < len(mask) else 0
+def _icrc(order: Any) -> Value:
+    """A CRC is linear and few of a CNP's bits vary, so this is a constant and a term for each that does.
+
+    The flow table has summed the addresses' terms already.
+    """
+
+    def of_bits(bits: int) -> int:
+        fields = _ORDER.from_bits(bits)
+        constants = SimpleNamespace(**{name: Const(fields[name], width) for name, width in _ADDRESS.items()})
+        packet = bytes(Const.cast(byte).value for byte in _headers(constants, Const(0, 6), Const(0, 16)))
+        masked = map(or_, packet, icrc_ones(ipv6=False).ljust(len(packet), b"\0"))
+        return zlib.crc32(b"\xff" * 8 + bytes(masked))
+
+    fields = [_ORDER[name] for name in ("src_qp", "udp_port", "pkey")]
+    places = [field.offset + bit for field in fields for bit in range(field.width)]
+    zero = of_bits(0)
+    terms = multiply([of_bits(1 << at) ^ zero for at in places], Cat(order.as_value()[at] for at in places))
+    return terms ^ order.host_pair ^ (zero ^ host_pair(0, 0))
 
 
 def _bytes(value: Value) -> list[Value]:

@@ -1,20 +1,19 @@
 """The flows of a switch's port: where each is kept, how fast it is, and its sender's QP."""
 
-import struct
-import zlib
 from functools import reduce
 from operator import xor
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from rocekit_hw.bus.bits import lowest, position, wrap
+from rocekit_hw.bus.bits import position, wrap
 from rocekit_hw.bus.pipeline import Stage
 from rocekit_hw.congestion.arithmetic import quotient, saturate
-from rocekit_hw.congestion.state import revise, stages
+from rocekit_hw.congestion.state import Table, revise, stages
 from rocekit_hw.wire.crc import multiply
 from rocekit_spec.congestion.codes import CHECK_BITS, MARKER_TIME_BITS, RATE_BITS, SPAN_BITS, WAYS
+from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.wire import QP_BITS
 
 _METER = data.StructLayout({"began": SPAN_BITS, "bytes": 24, "total": 24})
@@ -22,11 +21,10 @@ _RATE = data.StructLayout({"measured": 1, "rate": RATE_BITS})
 _SENDER = data.StructLayout({"check": CHECK_BITS, "known": 1, "qp": QP_BITS})
 
 
-def host_pair(src_ip: Value, dst_ip: Value) -> Value:
-    """The CRC-32 of the two addresses."""
-    zero = zlib.crc32(bytes(8))
-    columns = [zlib.crc32(struct.pack("<Q", 1 << bit)) ^ zero for bit in range(64)]
-    return multiply(columns, Cat(src_ip, dst_ip)) ^ zero
+def hash_hosts(src_ip: Value, dst_ip: Value) -> Value:
+    zero = host_pair(0, 0)
+    columns = [host_pair(*divmod(1 << bit, 1 << 32)) ^ zero for bit in range(64)]
+    return multiply(columns, Cat(dst_ip, src_ip)) ^ zero
 
 
 def _fold(signature: Value, rows: int) -> Value:
@@ -38,34 +36,55 @@ def _fold(signature: Value, rows: int) -> Value:
 def look_up_flow(m: Module, first: Stage, entries: int, settings: Any) -> None:
     """Find a place for a packet's ``signature``.
 
-    Two stages on it has ``tracked``, ``slot`` and ``fresh``; three on, ``restarts`` after a silence.
+    Three stages on it has ``tracked``, ``slot`` and ``fresh``; four on, ``restarts`` after a silence.
     """
-    _, _, s, following = stages(first, 4)
+    _, found, compared, s, *ahead = stages(first, 7)
     rows = entries // WAYS
     first.row, first.tag = _fold(first.signature, rows), first.signature[(rows - 1).bit_length() :]
-    way = data.StructLayout({"used": 1, "tag": len(first.tag), "seen": MARKER_TIME_BITS})
-    ways = [revise(m, f"way_{number}", way, rows, first.row, s, flags=1) for number in range(WAYS)]
-    olds = [state.old for state, _ in ways]
-    gaps = [wrap(s.now - old.seen, MARKER_TIME_BITS) for old in olds]
-    s.silent = Cat(~old.used | (gap >= settings.max_age) for old, gap in zip(olds, gaps, strict=True))
-    hits = Cat(old.used & (old.tag == s.tag) for old in olds)
-    s.way = Mux(s.is_data, Mux(hits.any(), hits, lowest(s.silent)), 0)
-    s.tracked, s.fresh, s.slot = s.way.any(), ~hits.any(), Cat(position(s.way), s.row)
-    for (state, new), chosen in zip(ways, s.way, strict=True):
-        m.d.comb += [new.eq(Cat(1, s.tag, s.now)), state.write.eq(s.valid & chosen)]
-    following.restarts = (following.way & following.silent).any()
+    way = data.StructLayout({"used": 1, "tag": len(first.tag), "expires": MARKER_TIME_BITS})
+    tables = [Table(way, rows, flags=1) for _ in range(WAYS)]
+    found.ways = Cat(table.found for table in tables)
+    compared.lives_until = wrap(compared.now + settings.max_age, MARKER_TIME_BITS)
+    olds = [way(compared.ways.word_select(number, way.size)) for number in range(WAYS)]
+    compared.hits = Cat(old.used & (old.tag == compared.tag) for old in olds)
+    compared.silent = Cat(
+        ~(old.used & wrap(compared.now - old.expires, MARKER_TIME_BITS)[SPAN_BITS - 1 :].all())
+        for old in olds
+    )
+    # The three packets ahead wrote after the RAM was read. Their results are cheaper to pass back than rows.
+    compared.same_row = Cat(compared.row == other.row for other in (s, *ahead[:2]))
+    compared.same_tag = Cat(compared.tag == other.tag for other in (s, *ahead[:2]))
+    taken = Signal(WAYS * len(ahead))
+    for distance in reversed(range(len(ahead))):
+        written = Mux(s.same_row[distance], taken.word_select(distance, WAYS), 0)
+        s.hits = (s.hits & ~written) | Mux(s.same_tag[distance], written, 0)
+        s.silent &= ~written
+    s.way = Mux(s.valid & s.is_data, Mux(s.hits.any(), s.hits, _first(s.silent)), 0)
+    s.tracked, s.fresh, s.slot = s.way.any(), ~s.hits.any(), Cat(position(s.way), s.row)
+    m.d.sync += taken.eq(Cat(s.way, taken))
+    for number, table in enumerate(tables):
+        m.submodules[f"way_{number}"] = table
+        m.d.comb += table.index.eq(first.row)
+        table.store(m, s.way[number], s.row, Cat(1, s.tag, s.lives_until))
+    ahead[0].restarts = (ahead[0].way & ahead[0].silent).any()
+
+
+def _first(mask: Value) -> Value:
+    """As ``lowest``, but a carry chain is too slow a way into so short a loop."""
+    return Cat(bit & ~mask[:place].any() for place, bit in enumerate(mask))
 
 
 def measure_flow(m: Module, first: Stage, entries: int, settings: Any) -> None:
     """From the stage that has ``restarts``: three on, ``young``; eight on, ``measured`` and ``rate``."""
-    _, _, s3, s4, _, _, s7, s8, s9 = stages(first, 9)
+    _, s2, s3, s4, _, _, s7, s8, s9 = stages(first, 9)
     meters, new = revise(m, "meters", _METER, entries, first.slot, s3, flags=0)
     old = meters.old
     s3.elapsed, s3.span_bytes = (
         wrap(s3.now - old.began, SPAN_BITS),
         saturate(old.bytes + s3.bytes, len(old.bytes)),
     )
-    s3.closes = s3.elapsed >= settings.span
+    s2.ripe = wrap(s2.now - settings.span, SPAN_BITS)
+    s3.closes = ~(s3.ripe - old.began)[SPAN_BITS - 1]
     s3.total = Mux(s3.restarts, 0, saturate(old.total + s3.bytes, len(old.total)))
     m.d.comb += [meters.write.eq(s3.valid & s3.tracked), new.bytes.eq(s3.span_bytes), new.total.eq(s3.total)]
     with m.If(s3.restarts | s3.closes):
@@ -85,7 +104,8 @@ def learn_sender(m: Module, first: Stage, entries: int) -> Value:
 
     Says when the RAMs are clear.
     A packet that ``asks`` for an ACK leaves a witness under its ``psn_signature`` until it ``expires``. The
-    ACK that finds the witness carries the sender's QP, as ``qp``.
+    ACK that finds the witness carries the sender's QP, as ``qp``. ``own_check`` is the top of a packet's
+    ``signature``.
     """
     _, _, s3, s4, _, s6 = stages(first, 6)
     tag_bits = len(first.psn_signature) - (entries - 1).bit_length()
@@ -94,7 +114,7 @@ def learn_sender(m: Module, first: Stage, entries: int) -> Value:
     witnesses, new = revise(
         m, "witnesses", witness, entries, _fold(first.psn_signature, entries), s3, flags=1
     )
-    old, tag, check = witnesses.old, s3.psn_signature[-tag_bits:], s3.tag[-CHECK_BITS:]
+    old, tag, check = witnesses.old, s3.psn_signature[-tag_bits:], s3.own_check
     live = old.armed & ~wrap(old.expires - s3.now, MARKER_TIME_BITS)[SPAN_BITS + 1 :].any()
     matches = live & (old.tag == tag)
     s3.answered = ~s3.is_data & matches & ~old.spoiled

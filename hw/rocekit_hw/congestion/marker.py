@@ -6,23 +6,23 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
-from rocekit_hw.bus.bits import first_of, wrap
+from rocekit_hw.bus.bits import smaller, wrap
 from rocekit_hw.bus.pipeline import Stage, pipeline
 from rocekit_hw.bus.streams import offer, stream_members
 from rocekit_hw.congestion.arithmetic import multiply, saturate
 from rocekit_hw.congestion.assembly import block_members
 from rocekit_hw.congestion.cnps import CnpFramer, CnpQueue, orders
-from rocekit_hw.congestion.flow_table import host_pair, learn_sender, look_up_flow, measure_flow
+from rocekit_hw.congestion.flow_table import hash_hosts, learn_sender, look_up_flow, measure_flow
 from rocekit_hw.congestion.landing import admit, land
-from rocekit_hw.congestion.periods import follow_periods
-from rocekit_hw.congestion.state import delayed, revise, stages
+from rocekit_hw.congestion.periods import follow_periods, lately
+from rocekit_hw.congestion.state import Table, delayed, revise, stages
 from rocekit_spec.congestion.codes import (
     BUDGET_BITS,
+    CHECK_BITS,
     FIRST_TICK,
     GAIN_FRACTION,
     MARKER_TIME_BITS,
     MEAN_BITS,
-    QUEUE_BITS,
     RATE_BITS,
     SHARE_BITS,
     SPAN_BITS,
@@ -33,16 +33,18 @@ from rocekit_spec.congestion.markers import MarkerSettings
 from rocekit_spec.congestion.parameters import MarkerParameters
 from rocekit_spec.congestion.streams import CNP_ADDRESS, marker_streams
 
-_STAGES = 18
-RESET_TIME = FIRST_TICK % (1 << MARKER_TIME_BITS)
-_NOTICES = data.StructLayout({"notified": 1, "last_cnp": MARKER_TIME_BITS})
+_STAGES = 20
+_FLAGS = data.StructLayout({"notified": 1, "may_hold": 1, "version": 1})
 
 
 class Marker(wiring.Component):
     """One pipeline for packets and answers, which never stalls. A subclass supplies the control law.
 
-    ``s[n]`` is stage n. A flow has its slot from stage 5 and its rate from stage 14, and stage 16 decides.
+    ``s[n]`` is stage n. A flow has its slot from stage 6 and its rate from stage 15, and stage 18 decides.
     """
+
+    MIRROR_BITS = 0
+    """What the law keeps of each flow's last notice: stage 9 has it as ``mirror``."""
 
     def __init__(self, parameters: MarkerParameters, settings: type[MarkerSettings]) -> None:
         self.parameters = parameters
@@ -54,16 +56,17 @@ class Marker(wiring.Component):
         """At a new period: the bytes by which the last one was more than the link could take."""
         raise NotImplementedError
 
-    def price(self, m: Module, s: list[Stage]) -> None:
-        """Give stage 15 ``first_cost`` and ``cost``: the rate that a flow's first and later CNPs take."""
+    def price(self, m: Module, s: list[Stage]) -> Value:
+        """At stage 17: the rate that a CNP would take from the flow."""
         raise NotImplementedError
 
-    def holds(self, m: Module, s: list[Stage]) -> Value:
-        """At stage 16: whether a flow that is not to be cut gets a CNP all the same."""
-        return Const(0)
+    def hold(self, m: Module, s: list[Stage]) -> tuple[Value, Value]:
+        """At stage 18: whether a flow that is not cut gets a CNP all the same, and whether it may later."""
+        return Const(0), Const(0)
 
-    def remember(self, m: Module, stage: Stage) -> None:
-        """The stage after the decision, which has ``notice`` if the flow's sender is to be told."""
+    def mirror(self, stage: Stage) -> Value:
+        """What to keep of a notice, at the stage after the decision."""
+        return Cat()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -76,43 +79,56 @@ class Marker(wiring.Component):
             s = [first, *stages(first, _STAGES)]
             s[1].valid, s[1].is_data = starts, word.event == Event.PACKET
             self._read_headers(m, s, word)
-            s[2].now = self.now[:MARKER_TIME_BITS]
-            follow_periods(m, s[2], s[2].valid & s[2].is_data, self.tick, settings.period)
-            event = Mux(s[2].is_data, Event.PACKET, Event.ANSWER)
-            offer(m, self.trace, s[2].valid, event=event, now=self.now)
+            self._keep_time(m, s)
             look_up_flow(m, s[2], entries, settings)
-            measure_flow(m, s[5], entries, settings)
-            s[10].delay = saturate(
-                multiply(s[9], "delay", s[9].queue, settings.byte_time)[SHARE_BITS:], SPAN_BITS
-            )
-            s[11].expires = wrap(s[11].now + s[11].delay + settings.answer_time, MARKER_TIME_BITS)
-            m.d.comb += room.eq(verdicts.room & learn_sender(m, s[10], entries))
-            m.d.comb += self.count.learnt.eq(s[15].valid & s[15].learns)
+            measure_flow(m, s[6], entries, settings)
+            delay = multiply(s[11], "delay", s[11].queue, settings.byte_time)[SHARE_BITS:]
+            s[12].delay = saturate(delay, SPAN_BITS)
+            s[13].patience = s[13].delay + settings.answer_time
+            s[14].expires = wrap(s[14].now + s[14].patience, MARKER_TIME_BITS)
+            m.d.comb += room.eq(verdicts.room & learn_sender(m, s[13], entries))
+            m.d.comb += self.count.learnt.eq(s[19].valid & s[19].learns)
             self._budget(m, s)
-            self._watch_queue(m, s[9], s[10])
+            self._watch_queue(m, s[10], s[11])
+            notices = self._recall(m, s)
             self._discriminate(m, s)
-            self._plan_notice(s[15])
-            self.price(m, s)
+            s[17].cost = self.price(m, s)
             self._decide(m, s)
-            self.remember(m, s[17])
-            self._act(m, s[17], s[18], verdicts.i)
+            self._remember(m, notices, s[18], s[19])
+            self._act(m, s[19], s[20], verdicts.i)
         return m
 
     def _read_headers(self, m: Module, s: list[Stage], word: Any) -> None:
         s[1].bytes, s[1].queue, s[1].qp, s[1].psn = word.bytes, word.queue, word.dst_qp, word.psn
-        s[1].told, s[1].asks = (
-            word.told,
-            s[1].is_data & word.ack_request & ~word.told & self.parameters.framer,
-        )
-        s[1].pair = host_pair(word.src_ip, word.dst_ip)
+        s[1].told = word.told
+        s[1].asks = s[1].is_data & word.ack_request & ~word.told & self.parameters.framer
+        s[1].pair = hash_hosts(word.src_ip, word.dst_ip)
         s[2].signature = s[2].pair ^ s[2].qp
-        late = delayed(m, "late_fields", Cat(s[2].queue, s[2].qp, s[2].pair ^ s[2].psn), 6)
-        s[8].queue, s[8].qp, s[8].psn_signature = late[:QUEUE_BITS], late[QUEUE_BITS:-32], late[-32:]
+        s[2].own_check = s[2].signature[-CHECK_BITS:]
+        s[9].queue = delayed(m, "queues", s[2].queue, 7)
+        s[12].psn_signature = delayed(m, "psn_signatures", s[2].pair ^ s[2].psn, 10)
+        s[17].qp = delayed(m, "qps", s[2].qp, 15)
         if self.parameters.framer:
-            s[16].address = delayed(m, "addresses", Cat(word[field.name] for field in CNP_ADDRESS.fields), 15)
+            s[1].address = Cat(word[field.name] for field in CNP_ADDRESS.fields)
+            s[18].address = delayed(m, "addresses", Cat(s[2].address, s[2].pair), 16)
+
+    def _keep_time(self, m: Module, s: list[Stage]) -> None:
+        """An event's time is that at stage 2. A clock that runs late costs less than to carry it."""
+        s[2].now = self.now[:MARKER_TIME_BITS]
+        follow_periods(m, s[2], s[2].valid & s[2].is_data, self.tick, self.settings.period)
+        offer(m, self.trace, s[2].valid, event=Mux(s[2].is_data, Event.PACKET, Event.ANSWER), now=self.now)
+        ticks = Signal(_STAGES - 2)
+        m.d.sync += ticks.eq(Cat(self.tick, ticks))
+        for stage, tick in zip(s[3:], ticks, strict=True):
+            stage.tick = tick
+        for stage in s[7], s[14], s[19]:
+            clock = Signal(MARKER_TIME_BITS, init=FIRST_TICK % (1 << MARKER_TIME_BITS))
+            with m.If(stage.tick):
+                m.d.sync += clock.eq(clock + 1)
+            stage.now = clock
 
     def _budget(self, m: Module, s: list[Stage]) -> None:
-        """Give stage 15 the period's ``allowance``, the rate that is to be taken from the senders."""
+        """Give stage 17 the period's ``allowance``, the rate that is to be taken from the senders."""
         settings = self.settings
         arriving, arrived, allowance = Signal(24), Signal(24), Signal(BUDGET_BITS)
         s[10].opens = s[10].valid & s[10].is_data & s[10].new_period
@@ -122,96 +138,108 @@ class Marker(wiring.Component):
             m.d.sync += arriving.eq(saturate(arriving + s[10].bytes, len(arriving)))
         s[11].arrived = arrived
         s[11].pressed = (arrived > settings.alarm_bytes) | (arriving > settings.alarm_bytes)
-        s[11].excess, s[11].error = self.excess(m, s[11]), s[11].queue - settings.target
-        s[13].for_excess = multiply(s[12], "excess", s[12].excess, settings.excess_gain).shift_right(
+        s[12].excess, s[12].error = self.excess(m, s[12]), s[12].queue - settings.target
+        s[14].for_queue = multiply(s[13], "error", s[13].error, settings.queue_gain).shift_right(
             GAIN_FRACTION
         )
-        s[13].for_queue = multiply(s[12], "error", s[12].error, settings.queue_gain).shift_right(
+        s[15].for_excess = multiply(s[14], "excess", s[14].excess, settings.excess_gain).shift_right(
             GAIN_FRACTION
         )
-        limit, wanted = settings.drain_limit, s[14].for_queue
-        drain = first_of((wanted > limit, limit), (wanted < -limit, -limit), default=wanted)
-        with m.If(s[14].valid & s[14].opens):
-            m.d.sync += allowance.eq(
-                saturate(s[14].for_excess + drain[:BUDGET_BITS].as_signed(), BUDGET_BITS)
-            )
-        s[15].allowance = allowance
+        s[15].drain = smaller(s[15].for_queue, settings.drain_limit)
+        with m.If(s[16].valid & s[16].opens):
+            m.d.sync += allowance.eq(saturate(s[16].for_excess + s[16].drain, BUDGET_BITS))
+        s[17].allowance = allowance
+
+    def _watch_queue(self, m: Module, s10: Stage, s11: Stage) -> None:
+        """A storm is the aftermath of a great incast, in which senders need far more CNPs than packets."""
+        settings, counts = self.settings, s11.valid & s11.is_data
+        s10.over_target, s10.over_young = s10.queue > settings.target, s10.queue > settings.young_queue
+        s10.alarmed, s10.storms = s10.queue > settings.alarm_queue, s10.queue > settings.storm_queue
+        s11.stormy = s11.storms | lately(m, counts & s11.storms, s11.tick, settings.storm_time)
+        was_over = lately(m, counts & s11.over_target, s11.tick, settings.untracked_time)
+        s11.congested = s11.stormy | s11.over_target | was_over
+
+    def _recall(self, m: Module, s: list[Stage]) -> Table:
+        """Read a flow's last notice, long before the decision, which finds out if another has followed."""
+        shape = data.StructLayout(
+            {"version": 1, "told": 1, "time": MARKER_TIME_BITS, "mirror": self.MIRROR_BITS}
+        )
+        m.submodules.notices = notices = Table(shape, self.parameters.entries, flags=0)
+        m.d.comb += notices.index.eq(s[7].slot)
+        found, settings = notices.found, self.settings
+        s[8].version, s[8].was_told, s[8].last_cnp = found.version, found.told, found.time
+        if self.MIRROR_BITS:
+            s[8].mirror = found.mirror
+        s[9].since = wrap(s[9].now - s[9].last_cnp, MARKER_TIME_BITS)
+        s[11].ahead = s[11].since[SPAN_BITS:].all()
+        wait = Mux(s[11].alarmed, settings.cut_period, settings.hold_off)
+        s[11].rested = ~s[11].ahead & (s[11].since >= wait)
+        return notices
 
     def _discriminate(self, m: Module, s: list[Stage]) -> None:
         """The mean is over packets, so it leans to the fast flows and ignores a crowd of tiny ones."""
-        settings, total = self.settings, Signal(RATE_BITS + MEAN_BITS)
-        with m.If(s[14].valid & s[14].measured):
-            m.d.sync += total.eq(total + s[14].rate - total[MEAN_BITS:])
-        s[11].alarmed = s[11].queue > settings.alarm_queue
-        s[11].queued = s[11].queue > Mux(s[11].young & ~s[11].stormy, settings.young_queue, settings.target)
-        s[15].least_rate = (total[MEAN_BITS:] * settings.selectivity)[8:]
-        s[16].culprit = s[16].measured & s[16].queued & ~s[16].new_period & (s[16].rate >= s[16].least_rate)
-
-    def _watch_queue(self, m: Module, s9: Stage, s10: Stage) -> None:
-        """A storm is the aftermath of a great incast, in which senders need far more CNPs than packets."""
-        settings, stormy = self.settings, Signal()
-        last_congested, last_storm = (Signal(MARKER_TIME_BITS, init=RESET_TIME) for _ in range(2))
-        with m.If(s9.valid & s9.is_data):
-            with m.If(s9.queue > settings.target):
-                m.d.sync += last_congested.eq(s9.now)
-            with m.If(s9.queue > settings.storm_queue):
-                m.d.sync += [stormy.eq(1), last_storm.eq(s9.now)]
-            with m.Elif(wrap(s9.now - last_storm, MARKER_TIME_BITS) >= settings.storm_time):
-                m.d.sync += stormy.eq(0)
-        s10.stormy = stormy
-        s10.congested = stormy | (wrap(s10.now - last_congested, MARKER_TIME_BITS) <= settings.untracked_time)
-
-    def _plan_notice(self, s: Stage) -> None:
-        """A mark takes effect only after the queue, and a train with its last CNP."""
-        s.marks = ~(s.told | (s.known & s.tracked)) | (not self.parameters.framer)
-        s.train = s.stormy & ~s.marks & (s.tracked | s.alarmed)
-        train_time = Mux(s.stormy, self.settings.cut_period * TRAIN - self.settings.cut_period, 0)
-        s.last_cnp = wrap(s.now + Mux(s.marks, s.delay, train_time), MARKER_TIME_BITS)
+        total = Signal(RATE_BITS + MEAN_BITS)
+        with m.If(s[15].valid & s[15].measured):
+            m.d.sync += total.eq(total + s[15].rate - total[MEAN_BITS:])
+        s[12].queued = Mux(s[12].young & ~s[12].stormy, s[12].over_young, s[12].over_target)
+        least_rate = multiply(s[16], "least", total[MEAN_BITS:], self.settings.selectivity)[8:]
+        s[17].culprit = s[17].measured & s[17].queued & ~s[17].new_period & (s[17].rate >= least_rate)
 
     def _decide(self, m: Module, every: list[Stage]) -> None:
-        """``debt`` is what recent CNPs will take but the port has not seen yet."""
-        settings, before, s = self.settings, every[15], every[16]
-        notices, new = revise(m, "notices", _NOTICES, self.parameters.entries, every[14].slot, s, flags=0)
-        s.notified = notices.old.notified & ~s.fresh
-        s.since_cnp = wrap(s.now - notices.old.last_cnp, MARKER_TIME_BITS)
-        s.ahead = s.since_cnp[SPAN_BITS:].all()
-        spaced = ~s.notified | (
-            ~s.ahead & (s.since_cnp >= Mux(s.alarmed, settings.cut_period, settings.hold_off))
-        )
+        """``debt`` is what recent CNPs will take but the port has not seen yet.
+
+        Each notice flips a flow's ``version``, so one has just gone if the flags' is not the one recalled.
+        """
+        before, s = every[17], every[18]
+        flags, new = revise(m, "flags", _FLAGS, self.parameters.entries, every[16].slot, s, flags=0)
+        s.notified, s.may_hold = flags.old.notified & ~s.fresh, flags.old.may_hold & ~s.fresh
+        s.just_told = s.notified & (flags.old.version != s.version)
+        spaced = ~s.notified | (s.rested & ~s.just_told)
         debt, old_debt = Signal(BUDGET_BITS), Signal(BUDGET_BITS)
-        before.first_spare, before.spare = (
-            before.allowance - before.first_cost,
-            before.allowance - before.cost,
-        )
-        pays = spaced & s.culprit & (debt < Mux(s.notified, s.spare, s.first_spare))
-        s.cuts, s.active = pays | (spaced & s.alarmed & s.pressed), s.valid & s.tracked
-        s.notice = s.active & (s.cuts | self.holds(m, every))
-        m.d.comb += [notices.write.eq(s.notice | (s.active & s.fresh)), new.eq(Cat(s.notice, s.last_cnp))]
+        before.spare, before.active = before.allowance - before.cost, before.valid & before.tracked
+        pays = s.active & spaced & s.culprit & (debt < s.spare)
+        s.cuts = pays | (spaced & s.alarmed & s.pressed)
+        holds, may_hold = self.hold(m, every)
+        s.notice = s.active & (s.cuts | holds)
+        m.d.comb += [
+            flags.write.eq(s.active),
+            new.eq(Cat(s.notified | s.notice, may_hold, s.version ^ (s.notice | s.just_told))),
+        ]
         with m.If(s.valid & s.opens):
             m.d.sync += [it.eq(Mux(s.follows, debt - old_debt[1:], 0)) for it in (debt, old_debt)]
-        with m.Elif(s.active & pays):
-            m.d.sync += debt.eq(debt + Mux(s.notified, s.cost, s.first_cost))
+        with m.Elif(pays):
+            m.d.sync += debt.eq(debt + s.cost)
 
-    def _act(self, m: Module, s17: Stage, s18: Stage, verdict: Any) -> None:
+    def _remember(self, m: Module, notices: Table, s18: Stage, s19: Stage) -> None:
+        """A mark takes effect only after the queue, and a train with its last CNP."""
+        s18.marks = ~(s18.told | (s18.known & s18.tracked)) | (not self.parameters.framer)
+        s18.train = s18.stormy & ~s18.marks & (s18.tracked | s18.alarmed)
+        train_time = Mux(s18.stormy, self.settings.cut_period * TRAIN - self.settings.cut_period, 0)
+        s18.lag = wrap(Mux(s18.marks, s18.delay, train_time), SPAN_BITS)
+        time = wrap(s19.now + s19.lag, MARKER_TIME_BITS)
+        row = Cat(s19.version ^ s19.notice, s19.notice, time, self.mirror(s19))
+        notices.store(m, s19.valid & (s19.notice | (s19.active & s19.fresh)), s19.slot, row)
+
+    def _act(self, m: Module, s19: Stage, s20: Stage, verdict: Any) -> None:
         """Flows with no entry are kept slow. A CNP for which there is no room becomes a mark."""
-        s17.untracked = s17.valid & s17.is_data & ~s17.tracked
-        s17.slows = (s17.valid & s17.notice) | (s17.untracked & s17.congested)
-        s17.sends = s17.slows & ~s17.marks
-        s17.refused = s17.sends & ~self.order.ready if self.parameters.framer else 0
+        s19.untracked = s19.valid & s19.is_data & ~s19.tracked
+        s19.slows = (s19.valid & s19.notice) | (s19.untracked & s19.congested)
+        s19.sends = s19.slows & ~s19.marks
+        s19.refused = s19.sends & ~self.order.ready if self.parameters.framer else 0
         if self.parameters.framer:
             m.d.comb += [
-                self.order.valid.eq(s17.sends),
-                self.order.payload.eq(Cat(s17.address, Mux(s17.train, TRAIN - 1, 0))),
+                self.order.valid.eq(s19.sends),
+                self.order.payload.eq(Cat(s19.address, Mux(s19.train, TRAIN - 1, 0))),
             ]
-            with m.If(~s17.told):
-                m.d.comb += self.order.payload.src_qp.eq(s17.learnt_qp)
-        mark = (s18.slows & s18.marks) | s18.refused
-        cnps = Mux(s18.sends & ~s18.refused, Mux(s18.train, TRAIN, 1), 0)
-        offer(m, verdict, s18.valid & s18.is_data, mark=mark, notified=cnps)
+            with m.If(~s19.told):
+                m.d.comb += self.order.payload.src_qp.eq(s19.learnt_qp)
+        mark = (s20.slows & s20.marks) | s20.refused
+        cnps = Mux(s20.sends & ~s20.refused, Mux(s20.train, TRAIN, 1), 0)
+        offer(m, verdict, s20.valid & s20.is_data, mark=mark, notified=cnps)
         m.d.comb += [
-            self.count.untracked.eq(s18.valid & s18.untracked),
+            self.count.untracked.eq(s20.valid & s20.untracked),
             self.count.marks.eq(verdict.valid & mark),
-            self.count.overflows.eq(s18.valid & s18.refused),
+            self.count.overflows.eq(s20.valid & s20.refused),
         ]
 
 

@@ -1,61 +1,50 @@
 """NetCC: the switch matches the arrival rate to the link, knowing what each of its CNPs will do."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth import Module, Mux, Signal, Value
 
-from rocekit_hw.bus.bits import wrap
 from rocekit_hw.bus.pipeline import Stage
 from rocekit_hw.congestion.arithmetic import half_lives, multiply, saturate
 from rocekit_hw.congestion.assembly import Assembly
-from rocekit_hw.congestion.marker import RESET_TIME, Marker, marker_blocks
-from rocekit_hw.congestion.state import Table, revise
-from rocekit_spec.congestion.codes import MARKER_TIME_BITS, SHARE_BITS, TRAIN
+from rocekit_hw.congestion.marker import Marker, marker_blocks
+from rocekit_hw.congestion.periods import lately
+from rocekit_spec.congestion.codes import SHARE_BITS, TRAIN
 from rocekit_spec.congestion.markers import NetccSettings
 from rocekit_spec.congestion.parameters import MarkerParameters
 from rocekit_spec.congestion.registers import netcc_registers
 from rocekit_spec.congestion.streams import marker_streams
 
-_MIRROR = data.StructLayout({"alpha": SHARE_BITS, "last_cnp": MARKER_TIME_BITS})
-
 
 class NetccMarker(Marker):
     """It mirrors each sender's alpha, as far as this port's own CNPs and marks have set it."""
 
+    MIRROR_BITS = SHARE_BITS
+
     def excess(self, m: Module, stage: Stage) -> Value:
         return stage.arrived - self.settings.capacity
 
-    def price(self, m: Module, s: list[Stage]) -> None:
-        """A mirror is read twelve stages before it is written. No flow's CNPs are as close as that."""
-        m.submodules.mirrors = mirrors = self._mirrors = Table(_MIRROR, self.parameters.entries, flags=0)
-        m.d.comb += mirrors.index.eq(s[5].slot)
-        s[6].mirror = mirrors.found
-        s[7].since = wrap(s[7].now - s[7].mirror.last_cnp, MARKER_TIME_BITS)
-        count = multiply(s[8], "since", s[8].since, self.settings.fade)[4:]
-        s[12].faded = half_lives(m, s[9], s[10].mirror.alpha, count)
-        s[13].alpha = saturate(s[13].faded + self.settings.g, SHARE_BITS)
-        s[15].cost = multiply(s[14], "cost", s[14].rate, s[14].alpha)[SHARE_BITS + 1 :]
-        s[15].first_cost = s[15].rate[1:]
+    def price(self, m: Module, s: list[Stage]) -> Value:
+        """A first CNP halves a rate."""
+        count = multiply(s[10], "since", s[10].since, self.settings.fade)[4:]
+        s[14].faded = half_lives(m, s[11], s[12].mirror, count)
+        alpha = saturate(s[15].faded + self.settings.g, SHARE_BITS)
+        s[15].alpha = Mux(s[15].was_told, alpha, 1 << SHARE_BITS)
+        return multiply(s[16], "cost", s[16].rate, s[16].alpha)[SHARE_BITS + 1 : -1]
 
-    def holds(self, m: Module, s: list[Stage]) -> Value:
+    def hold(self, m: Module, s: list[Stage]) -> tuple[Value, Value]:
         """A CNP before a sender's increase timer rings keeps its rate low and its target high."""
-        settings, at = self.settings, s[16]
+        settings, at, releases = self.settings, s[18], Signal()
         s[11].busy = s[11].arrived > settings.hold_bytes
-        holdable, stays = revise(m, "holdable", 1, self.parameters.entries, s[14].slot, at, flags=0)
-        last_release = Signal(MARKER_TIME_BITS, init=RESET_TIME)
-        may_hold = holdable.old & ~at.fresh
-        due = may_hold & ~at.ahead & (at.since_cnp >= settings.hold_from)
-        in_time = due & (at.since_cnp < settings.hold_until) & ~at.stormy
-        holds = in_time & (at.busy | (wrap(at.now - last_release, MARKER_TIME_BITS) < settings.release_gap))
-        m.d.comb += [holdable.write.eq(at.active), stays.eq(at.cuts | holds | (may_hold & ~due))]
-        with m.If(at.active & in_time & ~holds & ~at.cuts):
-            m.d.sync += last_release.eq(at.now)
-        return holds
+        s[11].ripe = ~s[11].ahead & (s[11].since >= settings.hold_from)
+        s[11].in_time = (s[11].since < settings.hold_until) & ~s[11].stormy
+        due = at.may_hold & at.ripe & ~at.just_told
+        holds = due & at.in_time & (at.busy | lately(m, releases, at.tick, settings.release_gap))
+        m.d.comb += releases.eq(at.active & due & at.in_time & ~holds & ~at.cuts)
+        return holds, at.cuts | holds | (at.may_hold & ~due)
 
-    def remember(self, m: Module, stage: Stage) -> None:
+    def mirror(self, stage: Stage) -> Value:
         g = self.settings.g
-        alpha = saturate(stage.alpha + Mux(stage.train, (g * TRAIN - g).as_unsigned(), 0), SHARE_BITS)
-        row = Cat(Mux(stage.notified, alpha, (1 << SHARE_BITS) - 1), stage.last_cnp)
-        self._mirrors.store(m, stage.valid & stage.notice, stage.slot, row)
+        alpha = stage.alpha[:SHARE_BITS] + Mux(stage.train, (g * TRAIN - g).as_unsigned(), 0)
+        return Mux(stage.notified, saturate(alpha, SHARE_BITS), (1 << SHARE_BITS) - 1)
 
 
 class Netcc(Assembly):

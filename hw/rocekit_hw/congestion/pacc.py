@@ -22,9 +22,8 @@ class PaccMarker(Marker):
             m.d.sync += last_queue.eq(stage.queue)
         return stage.queue - last_queue
 
-    def price(self, m: Module, s: list[Stage]) -> None:
-        s[15].cost = multiply(s[14], "cost", s[14].rate, self.settings.cut_share)[SHARE_BITS:]
-        s[15].first_cost = s[15].cost
+    def price(self, m: Module, s: list[Stage]) -> Value:
+        return multiply(s[16], "cost", s[16].rate, self.settings.cut_share)[SHARE_BITS:]
 
 
 class Pacc(Assembly):

@@ -105,14 +105,9 @@ def delayed(m: Module, name: str, value: Value, cycles: int) -> Value:
     """The value from that many cycles ago. For a wide one, block RAM is cheaper than a pipeline's LUTs."""
     m.submodules[name] = memory = Memory(shape=len(value), depth=_BLOCK_RAM_ROWS, init=[])
     writer, reader = memory.write_port(), memory.read_port()
-    row = Signal(range(_BLOCK_RAM_ROWS))
-    m.d.sync += row.eq(row + 1)
-    m.d.comb += [
-        writer.en.eq(1),
-        writer.addr.eq(row + cycles - 1),
-        writer.data.eq(value),
-        reader.addr.eq(row),
-    ]
+    behind, ahead = Signal(range(_BLOCK_RAM_ROWS)), Signal(range(_BLOCK_RAM_ROWS), init=cycles - 1)
+    m.d.sync += [behind.eq(behind + 1), ahead.eq(ahead + 1)]
+    m.d.comb += [writer.en.eq(1), writer.addr.eq(ahead), writer.data.eq(value), reader.addr.eq(behind)]
     return reader.data
 
 

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from rocekit.rig.script import Traffic
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
 from rocekit_sim.model.congestion.ecn import NotificationPoint
-from rocekit_sim.model.congestion.flow_table import UNKNOWN, host_pair
+from rocekit_sim.model.congestion.flow_table import UNKNOWN
 from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.model.congestion.pacer import Bucket
 from rocekit_spec.congestion.codes import FIRST_TICK, TIME_BITS, UNLIMITED, Control, Event
+from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.errors import MismatchError
 from rocekit_spec.layout import Streams

@@ -5,11 +5,12 @@ Each event runs the core up to the event's tick, and then runs it with the time 
 
 from rocekit.congestion.session import Session
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
-from rocekit_sim.model.congestion.flow_table import UNKNOWN, host_pair
+from rocekit_sim.model.congestion.flow_table import UNKNOWN
 from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.net.congestion.markers import FIRST_ADDRESS
 from rocekit_spec.congestion.codes import Control
+from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.errors import MismatchError
 from rocekit_spec.headers import udp_offset
 

@@ -16,7 +16,7 @@ from rocekit_spec.congestion.parameters import LinkParameters
 from rocekit_spec.congestion.settings import Settings, Slot
 
 SHORTEST_WAIT = 16
-"""In ticks. NetCC needs what one CNP changes to be in RAM before the flow's next can be due."""
+"""In ticks. What a packet changes must be in RAM before any wait that it starts is over."""
 
 _WHOLE = 1 << SHARE_BITS
 _GAIN_UNIT = 1 << RATE_FRACTION + GAIN_FRACTION
@@ -69,9 +69,7 @@ class MarkerSettings(Settings):
         "target": Slot("target", QUEUE_BITS, "the queue, in bytes, above which the budget is spent"),
         "excess_gain": Slot("period", 17, "budget for a byte of excess, in 1/256 of a rate's unit"),
         "queue_gain": Slot("drain_time", 17, "budget for a byte over the target, likewise"),
-        "drain_limit": Slot(
-            "drain_limit", BUDGET_BITS - 2, "the most that the queue adds or takes, as a rate"
-        ),
+        "drain_limit": Slot("drain_limit", BUDGET_BITS - 2, "the most that the queue adds, as a rate"),
         "selectivity": Slot("selectivity", 9, "only flows with this many 256ths of the mean rate are cut"),
         "young_bytes": Slot("young_bytes", 24, "a flow is young until it has sent these bytes"),
         "young_queue": Slot("young_queue", QUEUE_BITS, "the queue up to which young flows are spared"),
@@ -82,7 +80,7 @@ class MarkerSettings(Settings):
         "storm_queue": Slot("storm_queue", QUEUE_BITS, "a queue above this starts a storm"),
         "storm_time": Slot("storm_time", 22, "ticks for which it lasts"),
         "untracked_time": Slot("untracked_time", 20, "ticks of slowing flows with no entry, after a queue"),
-        "max_age": Slot("max_age", SPAN_BITS - 1, "ticks of silence after which an entry may be reused", 1),
+        "max_age": Slot("max_age", SPAN_BITS - 1, "ticks of silence that free an entry", SHORTEST_WAIT),
         "answer_time": Slot("answer_time", SPAN_BITS, "ticks that an ACK may take, beyond the queue's delay"),
         "byte_time": Slot("period", 17, "the ticks that a byte takes, in 1/65,536"),
         "cnp_dscp": Slot("cnp_dscp", 6, "of a CNP"),

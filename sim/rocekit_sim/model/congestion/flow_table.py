@@ -1,7 +1,5 @@
 """The flows of a switch's port: where each is kept, how fast it is, and its sender's QP."""
 
-import struct
-import zlib
 from typing import Final
 
 from mypy_extensions import i64
@@ -13,12 +11,8 @@ UNKNOWN: Final = -1
 TIME_MASK: Final[i64] = (1 << codes.MARKER_TIME_BITS) - 1
 _WAYS: Final[i64] = codes.WAYS
 _CHECK_SHIFT: Final[i64] = 32 - codes.CHECK_BITS
+_UNEXPIRED: Final[i64] = (1 << codes.MARKER_TIME_BITS) - (1 << codes.SPAN_BITS - 1)
 _LONGEST_WAIT: Final[i64] = (2 << codes.SPAN_BITS) - 1
-
-
-def host_pair(src_ip: int, dst_ip: int) -> int:
-    """A flow's signature is this with its destination QP XORed in, and a packet's with its PSN."""
-    return zlib.crc32(struct.pack("<II", src_ip, dst_ip))
 
 
 def _fold(signature: i64, rows: i64) -> i64:
@@ -37,7 +31,7 @@ class Entry:
     def __init__(self, slot: i64) -> None:
         self.slot = slot
         self.signature: i64 = UNKNOWN
-        self.seen: i64 = 0
+        self.expires: i64 = 0
         self.began: i64 = 0
         self.bytes: i64 = 0
         self.total: i64 = 0
@@ -63,28 +57,28 @@ class FlowTable:
         spare: i64 = UNKNOWN
         for slot in range(first, first + _WAYS):
             entry = self.entries[slot]
-            gap = now - entry.seen & TIME_MASK
+            silent = now - entry.expires & TIME_MASK < _UNEXPIRED
             if entry.signature == signature:
-                self._measure(entry, now, gap, size)
+                self._measure(entry, now, silent, size)
                 return entry
-            if spare == UNKNOWN and (entry.signature == UNKNOWN or gap >= self._max_age):
+            if spare == UNKNOWN and (entry.signature == UNKNOWN or silent):
                 spare = slot
         if spare == UNKNOWN:
             return None
         entry = self.entries[spare]
         entry.signature, entry.sender_qp, entry.notified, entry.may_hold = signature, UNKNOWN, False, False
-        self._measure(entry, now, self._max_age, size)
+        self._measure(entry, now, True, size)
         return entry
 
-    def _measure(self, entry: Entry, now: i64, gap: i64, size: i64) -> None:
-        entry.seen = now
-        if gap >= self._max_age:
+    def _measure(self, entry: Entry, now: i64, restarts: bool, size: i64) -> None:
+        entry.expires = now + self._max_age
+        if restarts:
             entry.began, entry.bytes, entry.total, entry.rate = now, 0, 0, UNKNOWN
             return
         entry.total = min(entry.total + size, FULL)
         entry.bytes = min(entry.bytes + size, FULL)
         elapsed = now - entry.began & WHOLE
-        if elapsed >= self._span:
+        if elapsed - self._span & WHOLE <= WHOLE >> 1:
             entry.rate = quotient(entry.bytes, elapsed)
             entry.began, entry.bytes = now, 0
 

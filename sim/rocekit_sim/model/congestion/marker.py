@@ -60,9 +60,9 @@ class Marker:
         self._arriving: i64 = 0
         self.arrived: i64 = 0
         self._mean_sum: i64 = 0
-        self._last_storm: i64 = 0
+        self._storm_ends: i64 = 0
         self._stormy = False
-        self._last_congested: i64 = 0
+        self._congestion_ends: i64 = 0
 
     def on_packet(
         self, now: i64, pair: i64, qp: i64, psn: i64, ack_request: bool, size: i64, queue: i64, told_qp: i64
@@ -112,7 +112,7 @@ class Marker:
     def _untracked(self, now: i64, queue: i64, told_qp: i64) -> i64:
         """Flows with no entry cannot be steered, and would all speed up at once. So they are kept slow."""
         self.untracked += 1
-        if not self._stormy and now - self._last_congested & TIME_MASK > self._untracked_time:
+        if not self._stormy and queue <= self._target and now >= self._congestion_ends:
             return 0
         if told_qp == UNKNOWN or not self._framer:
             return MARK
@@ -122,11 +122,10 @@ class Marker:
     def _watch_queue(self, now: i64, queue: i64) -> None:
         """A storm is the aftermath of a great incast, in which senders need far more CNPs than packets."""
         if queue > self._target:
-            self._last_congested = now
+            self._congestion_ends = now + self._untracked_time
         if queue > self._storm_queue:
-            self._stormy, self._last_storm = True, now
-        elif now - self._last_storm & TIME_MASK >= self._storm_time:
-            self._stormy = False
+            self._storm_ends = now + self._storm_time
+        self._stormy = queue > self._storm_queue or now < self._storm_ends
 
     def _follow_epoch(self, epoch: i64, queue: i64) -> bool:
         if epoch == self._epoch:
@@ -134,8 +133,7 @@ class Marker:
         follows = epoch == self._epoch + 1
         self._epoch, self.arrived, self._arriving = epoch, self._arriving if follows else 0, 0
         self.debt = self._old_debt = self.debt - (self._old_debt >> 1) if follows else 0
-        drain = self._queue_gain * (queue - self._target) >> _GAIN_FRACTION
-        drain = max(min(drain, self._drain_limit), -self._drain_limit)
+        drain = min(self._queue_gain * (queue - self._target) >> _GAIN_FRACTION, self._drain_limit)
         excess = self._excess_gain * self.excess(self.arrived, queue) >> _GAIN_FRACTION
         self.allowance = max(min(excess + drain, _MOST_BUDGET), 0)
         return True

@@ -5,7 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from rocekit_sim.model.congestion.arithmetic import WHOLE, fade
-from rocekit_sim.model.congestion.flow_table import TIME_MASK, Entry
+from rocekit_sim.model.congestion.flow_table import Entry
 from rocekit_sim.model.congestion.marker import FUTURE, Marker
 from rocekit_spec.congestion import codes
 
@@ -24,7 +24,7 @@ class Netcc(Marker):
         self._hold_until: i64 = registers["hold_until"]
         self._hold_bytes: i64 = registers["hold_bytes"]
         self._release_gap: i64 = registers["release_gap"]
-        self._last_release: i64 = 0
+        self._next_release: i64 = 0
 
     def excess(self, arrived: i64, queue: i64) -> i64:
         return arrived - self._capacity
@@ -39,9 +39,9 @@ class Netcc(Marker):
         if not flow.may_hold or since < self._hold_from or since >= FUTURE:
             return False
         if since < self._hold_until and not stormy:
-            if self.arrived > self._hold_bytes or now - self._last_release & TIME_MASK < self._release_gap:
+            if self.arrived > self._hold_bytes or now < self._next_release:
                 return True
-            self._last_release = now
+            self._next_release = now + self._release_gap
         flow.may_hold = False
         return False
 

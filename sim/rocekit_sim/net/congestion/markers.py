@@ -9,13 +9,14 @@ from typing import Final
 from mypy_extensions import i64
 
 from rocekit_sim.model.congestion.arithmetic import FULL
-from rocekit_sim.model.congestion.flow_table import UNKNOWN, host_pair
+from rocekit_sim.model.congestion.flow_table import UNKNOWN
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.net.agents import PortAgent
 from rocekit_sim.net.connection import Connection
 from rocekit_sim.net.engine import NS, Alarm
 from rocekit_sim.net.packet import ACK, Packet
 from rocekit_sim.net.switch import SwitchPort
+from rocekit_spec.congestion.hosts import host_pair
 
 FIRST_ADDRESS: Final = 0x0A000001
 _SENDER_QPS: Final = 0x800000
