@@ -8,9 +8,10 @@ from pathlib import Path
 
 import cocotb
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, RisingEdge, with_timeout
+from cocotb.triggers import ClockCycles, Event, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 
+_PERIOD_PS = 6400
 _FUNCTIONAL = os.environ.get("ROCEKIT_FUNCTIONAL")
 _covered = set()
 
@@ -45,8 +46,9 @@ class Ports:
         self._streams = {port.name: _Stream(dut, port) for port in order}
         self._tick = getattr(dut, "tick", None)
         self._resetting = True
+        self._sleep, self._woken = 0, Event()
         dut.rst.value = 1
-        Clock(dut.clk, 6400, "ps", impl="gpi").start(start_high=False)
+        Clock(dut.clk, _PERIOD_PS, "ps", impl="gpi").start(start_high=False)
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
         if registers:
             self.bus = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk, dut.rst)
@@ -83,6 +85,13 @@ class Ports:
     async def cycles(self, count):
         await ClockCycles(self.dut.clk, count)
 
+    async def sleep(self, ticks):
+        """Let many ticks pass quickly, one a cycle. No stream is served, so all must be at rest."""
+        self._sleep = ticks
+        self._woken.clear()
+        await self._woken.wait()
+        await RisingEdge(self.dut.clk)
+
     async def until(self, condition, limit=20_000):
         for _ in range(limit):
             if condition():
@@ -100,6 +109,14 @@ class Ports:
     async def _serve(self):
         edge, ticking, was_reset = RisingEdge(self.dut.clk), None, True
         while True:
+            if self._sleep:
+                self._tick.value = ticking = True
+                for stream in self._streams.values():
+                    stream.drive(False, 0, 0)
+                await Timer(_PERIOD_PS * self._sleep - _PERIOD_PS // 2, "ps")
+                await edge
+                self.cycle, self.ticks, self._sleep = self.cycle + self._sleep, self.ticks + self._sleep, 0
+                self._woken.set()
             if self._tick is not None:
                 due = self.tick_every > 0 and self.cycle % self.tick_every == 0 and not self._resetting
                 if due != ticking:

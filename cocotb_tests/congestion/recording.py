@@ -20,6 +20,14 @@ class Recorded(Ports):
         await self.write(**values)
         self.tick_every = tick_every
 
+    async def quiet(self):
+        """Wait until all that was pushed has come out."""
+        await self.until(lambda: not any(map(self.waiting, self.streams)))
+        self.disturb(0)
+        words = -1
+        while words != (words := sum(map(len, self.seen.values()))):
+            await self.cycles(26)
+
     async def rest(self, cycles=120):
         """Take every input, stop the time, and let the outputs drain."""
         await self.until(lambda: not any(map(self.waiting, self.streams)))

@@ -5,6 +5,7 @@ import random
 import cocotb
 
 from cocotb_tests.congestion.recording import Recorded
+from cocotb_tests.registers import any_size, any_values, check_registers
 from cocotb_tests.runner import given, run_core
 from rocekit.congestion.cores import LCC
 from rocekit.congestion.scoreboard import check_lcc
@@ -62,6 +63,54 @@ async def random_arrivals_and_feedback_with_resets(dut):
 
 
 @cocotb.test
+async def any_values_in_the_registers(dut):
+    ports = bench(dut)
+    for round_ in range(12):
+        registers = any_values(LccSettings.SLOTS)
+        registers["span"] = [random.randint(1, 60), random.randint(1, 60), registers["span"]][round_ % 3]
+        sender = Limiter(registers, given().tick_ns)
+        await ports.start(registers, tick_every=random.choice([1, 3]))
+        for _ in range(12):
+            ports.disturb(random.choice([0, 0.3]))
+            ports.stalls["feedback"] = ports.stalls["limit"] = random.choice([0, 0.9])
+            size, queueing = any_size(14), any_size(random.choice([4, 15, 20]))
+            for _ in range(random.choice([3, 20])):
+                connection, stamp = random.randrange(4), sender.stamp(ports.ticks - queueing)
+                stamp ^= (random.random() < 0.1) << random.randrange(STAMP_BITS, 32)
+                ports.push("arrival", connection=connection, bytes=size, stamp=stamp)
+                body = FEEDBACK.pack(rate=any_size(24), version=random.choice([0, 1, 1, 1, 1, 3]))
+                ports.push("peer_feedback", connection=connection, body=body)
+                if random.random() < 0.15:
+                    ports.push("open", connection=random.randrange(4), control=random.choice([1, 2, 2, 3]))
+            await ports.quiet()
+            await ports.sleep(random.randint(1, registers["span"]))
+        if round_ == 2:
+            for ticks in 30_000, 33_000, 70_000:
+                await ports.sleep(ticks)
+                for connection in 0, 0, 1:
+                    ports.push("arrival", connection=connection, bytes=9000, stamp=sender.stamp(ports.ticks))
+                await ports.quiet()
+        check_lcc(await ports.rest(), given(), registers)
+
+
+@cocotb.test
+async def floods_saturate(dut):
+    ports = bench(dut)
+    registers = LccSettings().registers(given()) | {"span": 1500, "kept_bytes": (1 << 24) - 1}
+    await ports.start(registers, tick_every=1)
+    for connection in [0] * 3100 + [1, 2, 3] * 500:
+        ports.push("arrival", connection=connection, bytes=16_383, stamp=int(dut.stamp.value))
+    check_lcc(await ports.rest(), given(), registers)
+
+
+@cocotb.test
+async def its_registers_hold_what_is_written(dut):
+    ports = bench(dut)
+    await ports.start({}, tick_every=0)
+    await check_registers(ports)
+
+
+@cocotb.test
 async def a_paced_flow_is_measured_exactly(dut):
     ports = bench(dut)
     await ports.start({}, tick_every=1)
@@ -74,4 +123,8 @@ async def a_paced_flow_is_measured_exactly(dut):
 
 
 def test_lcc():
-    run_core(LCC, NicParameters(connections=4), __name__)
+    run_core(LCC, NicParameters(connections=4), __name__, simulator="verilator")
+
+
+def test_lcc_never_shows_an_x():
+    run_core(LCC, NicParameters(connections=4), __name__, tests=["random_arrivals_and_feedback_with_resets"])

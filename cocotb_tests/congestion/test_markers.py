@@ -15,6 +15,7 @@ from scapy.layers.l2 import Dot1Q, Ether
 from scapy.utils import wrpcap
 
 from cocotb_tests.congestion.recording import Recorded
+from cocotb_tests.registers import any_size, any_values, check_registers
 from cocotb_tests.runner import given, run_core
 from rocekit.congestion.cores import NETCC, PACC
 from rocekit.congestion.scoreboard import check_marker
@@ -37,9 +38,10 @@ class Bench(Recorded):
         core, self.model, self.settings = KINDS[kind]
         super().__init__(dut, core.streams(self.parameters), core.registers(self.parameters))
 
-    async def begin(self, tick_every, **changes):
+    async def begin(self, tick_every, raw=(), **changes):
         changes |= HOLDING if self.settings is NetccSettings else {}
-        values = self.settings(**QUICK | changes).registers(self.parameters)
+        values = self.settings(**QUICK | changes).registers(self.parameters) | dict(raw)
+        self.cut_period = values["cut_period"]
         await self.start(values, tick_every)
         return self.model(self.parameters.entries, values, framer=bool(self.parameters.framer))
 
@@ -47,7 +49,7 @@ class Bench(Recorded):
         """Once all have left."""
         self.tick_every, count = 1, -1
         while count != (count := len(self.seen["cnp"])):
-            await self.cycles(60)
+            await self.cycles(self.cut_period + 40)
         frames, frame = [], b""
         for beat in self.fields("cnp"):
             frame += beat["data"].to_bytes(self.parameters.width // 8, "little")[: beat["keep"].bit_length()]
@@ -65,18 +67,28 @@ def answer(ports, flow, psn):
     ports.push("answer", src_ip=flow["dst_ip"], dst_ip=flow["src_ip"], dst_qp=flow["src_qp"], psn=psn)
 
 
-def scapy_cnp(packet):
+def scapy_cnp(packet, dscp=48, priority=6):
     macs = {"src": packet["dst_mac"].to_bytes(6).hex(":"), "dst": packet["src_mac"].to_bytes(6).hex(":")}
-    link = Ether(**macs) / Dot1Q(prio=6, vlan=packet["vlan"]) if packet["vlan_valid"] else Ether(**macs)
+    link = (
+        Ether(**macs) / Dot1Q(prio=priority, vlan=packet["vlan"]) if packet["vlan_valid"] else Ether(**macs)
+    )
     ip = IP(
         src=str(IPv4Address(packet["dst_ip"])),
         dst=str(IPv4Address(packet["src_ip"])),
-        tos=0xC2,
+        tos=dscp << 2 | 2,
         id=0,
         flags="DF",
     )
     bth = BTH(opcode=0x81, becn=1, pkey=packet["pkey"], dqpn=packet["src_qp"])
     return bytes(link / ip / UDP(sport=packet["udp_port"], dport=4791, chksum=0) / bth / CNPPadding())
+
+
+def cnps_of(notified, *codes):
+    """Scapy is slow, so it builds each frame once."""
+    counts = Counter()
+    for packet, count in notified:
+        counts[CNP_ADDRESS.pack(**{it.name: packet[it.name] for it in CNP_ADDRESS.fields})] += count
+    return Counter({scapy_cnp(CNP_ADDRESS.unpack(word), *codes): count for word, count in counts.items()})
 
 
 @cocotb.test
@@ -112,12 +124,59 @@ async def random_traffic_with_resets(dut):
         assert await ports.read("marks") == sum(word["mark"] for word in ports.fields("verdict")) > 10
         if ports.parameters.framer:
             frames = await ports.frames()
-            assert Counter(frames) == Counter(
-                frame for it, count in notified for frame in [scapy_cnp(it)] * count
-            )
+            assert Counter(frames) == cnps_of(notified)
             assert {packet["told"] for packet, _ in notified} == {0, 1} and max(n for _, n in notified) > 1
             assert await ports.read("cnps") == len(frames) and await ports.read("learnt") > 5
             wrpcap(ports.capture, frames, linktype=1)
+
+
+def near(value, bits):
+    """Often on either side of a threshold."""
+    return min(
+        max(value + random.choice([-1, 1]) * any_size(value.bit_length() + 1) // 2, 0), (1 << bits) - 1
+    )
+
+
+@cocotb.test
+async def any_values_in_the_registers(dut):
+    """Times are of one scale in each round, or nothing would be due. Queues keep near the thresholds."""
+    ports = Bench(dut)
+    slots = ports.settings.SLOTS
+    times = [name for name, slot in slots.items() if slot.meaning.startswith("ticks")]
+    for scale in [40, 60, 100, 200] * 4 + [1500]:
+        raw = any_values(slots)
+        raw |= {name: min(random.randint(16, scale), (1 << slots[name].width) - 1) for name in times}
+        raw |= {"max_age": random.randint(scale, 6 * scale), "period": random.randint(scale // 2, 2 * scale)}
+        raw |= {"selectivity": random.randrange(300), "byte_time": any_size(random.choice([3, 17]))}
+        model = await ports.begin(1, raw)
+        levels = [raw[name] for name in ("target", "young_queue", "alarm_queue", "storm_queue")]
+        flows, asked, size = [new_flow() for _ in range(random.choice([2, 4, 24]))], [], any_size(14)
+        for _ in range(16):
+            ports.stalls["verdict"], level = random.choice([0, 0, 0.7]), random.choice(levels)
+            for _ in range(random.choice([4, 16, 40])):
+                flow, psn = random.choice(flows), random.getrandbits(24)
+                fields = {"bytes": near(size, 14), "queue": near(level, 24), "psn": psn}
+                ports.push("packet", **flow, **fields, ack_request=random.getrandbits(1))
+                asked.append((flow, psn ^ (random.random() < 0.2) << random.randrange(24)))
+                if random.random() < 0.3:
+                    answer(ports, *random.choice(asked[-12:]))
+            await ports.cycles(random.randint(1, min(scale, 1000)))
+        notified = check_marker(await ports.rest(), model)
+        if ports.parameters.framer:
+            frames, wanted = (
+                Counter(await ports.frames()),
+                cnps_of(notified, raw["cnp_dscp"], raw["cnp_priority"]),
+            )
+            cut_short = await ports.read("cut_trains")
+            assert set(frames) == set(wanted) and frames <= wanted
+            assert cut_short <= (wanted - frames).total() <= 7 * cut_short
+
+
+@cocotb.test
+async def its_registers_hold_what_is_written(dut):
+    ports = Bench(dut)
+    await ports.start({}, tick_every=0)
+    await check_registers(ports)
 
 
 @cocotb.test
@@ -159,13 +218,19 @@ SMALL = MarkerParameters(entries=16)
 
 def test_pacc_and_its_frames_in_tshark(tmp_path):
     capture = str(tmp_path / "cnps.pcap")
-    run_core(PACC, SMALL, __name__, given=("pacc", SMALL, capture))
+    run_core(PACC, SMALL, __name__, simulator="verilator", given=("pacc", SMALL, capture))
     if not shutil.which("tshark"):
         pytest.skip("the bench passed, but tshark is not installed to read its CNPs")
     fields = ["-einfiniband.bth.opcode", "-eip.checksum.status", "-e_ws.malformed"]
     command = ["tshark", "-r", capture, "-oip.check_checksum:TRUE", "-Yudp.srcport>4791", "-Tfields", *fields]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert set(lines) == {"129\t1\t"} and len(lines) > 10
+
+
+def test_netcc(tmp_path):
+    run_core(
+        NETCC, SMALL, __name__, simulator="verilator", given=("netcc", SMALL, str(tmp_path / "cnps.pcap"))
+    )
 
 
 @pytest.mark.parametrize(

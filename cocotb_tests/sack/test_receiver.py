@@ -4,13 +4,12 @@ import random
 
 import cocotb
 import pytest
-from cocotbext.axi import AxiResp
 
+from cocotb_tests.registers import check_registers
 from cocotb_tests.runner import run_core
 from cocotb_tests.sack.bench import DEFAULT, TINY, Bench
 from rocekit.controller.cores import CONTROLLER
 from rocekit_spec.psn import PSN_MASK
-from rocekit_spec.registers import Access
 from rocekit_spec.sack.codes import PROBE_OPCODE, AckKind, Action, Admission, State, Verdict
 from rocekit_spec.sack.registers import IDENTITY
 from rocekit_spec.wire import Opcode
@@ -263,14 +262,4 @@ async def too_many_lost_contexts_halt_it(dut):
 async def settings_read_back_by_byte_and_the_rest_refuse_writes(dut):
     bench = Bench(dut)
     await bench.reset()
-    settings = [it for it in bench.registers.with_access(Access.SETTING) if it.name != "control"]
-    assert [await bench.read(it.name) for it in settings] == [it.reset for it in settings]
-    for pattern in 0x5A3C_C3A5, 0xA5C3_3C5A:
-        await bench.write(**{it.name: pattern for it in settings})
-        for it in settings:
-            assert await bench.read(it.name) == pattern % (1 << it.width)
-    await bench.bus.write(bench.registers["base_low"].address + 1, b"\x77")
-    assert await bench.read("base_low") == 0xA5C3_775A
-    assert (await bench.bus.write(bench.registers["accepted"].address, bytes(4))).resp == AxiResp.SLVERR
-    assert (await bench.bus.read(0x7C, 4)).resp == AxiResp.SLVERR
-    assert (await bench.bus.read(0, 4)).resp == AxiResp.OKAY
+    await check_registers(bench, leave=["control"])

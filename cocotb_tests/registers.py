@@ -1,0 +1,49 @@
+"""What every core's register file must do."""
+
+import random
+
+from cocotbext.axi import AxiResp
+
+from rocekit_spec.registers import Access
+
+
+async def check_registers(ports, leave=()):
+    """Just after a reset. The settings in ``leave`` act when they are written, so they are only read."""
+    bus, settings = ports.bus, ports.registers.with_access(Access.SETTING)
+    for channel in bus.write_if.w_channel, bus.write_if.b_channel, bus.read_if.r_channel:
+        channel.set_pause_generator(iter(lambda: random.random() < 0.4, None))
+    expected = {it.name: it.reset for it in ports.registers if it.access is not Access.STATUS}
+    expected |= {it.name: it.reset for it in ports.registers if it.name == "identity"}
+    assert {name: await ports.read(name) for name in expected} == expected
+
+    changing = [register for register in settings if register.name not in leave]
+    noise = {register.name: random.getrandbits(32) for register in changing}
+    for flip in 0, 0xFFFF_FFFF:
+        await ports.write(**{name: value ^ flip for name, value in noise.items()})
+        expected |= {it.name: (noise[it.name] ^ flip) % (1 << it.width) for it in changing}
+        assert {name: await ports.read(name) for name in expected} == expected
+    for register in changing:
+        for lane in range(4):
+            byte = ~expected[register.name] >> 8 * lane & 0xFF
+            assert (await bus.write(register.address + lane, bytes([byte]))).resp == AxiResp.OKAY
+            expected[register.name] ^= (0xFF << 8 * lane) % (1 << register.width)
+            assert await ports.read(register.name) == expected[register.name]
+
+    mapped, writable = ({it.address for it in group} for group in (ports.registers, settings))
+    for address in range(0, 1 << ports.registers.address_bits, 4):
+        answer = await bus.read(address, 4)
+        assert answer.resp == (AxiResp.OKAY if address in mapped else AxiResp.SLVERR)
+        assert address in mapped or not any(answer.data)
+        if address not in writable:
+            assert (await bus.write(address, random.randbytes(4))).resp == AxiResp.SLVERR
+    assert {name: await ports.read(name) for name in expected} == expected
+
+
+def any_values(slots):
+    """A legal value for each of those registers, of any size."""
+    return {name: max(any_size(slot.width), slot.least) for name, slot in slots.items()}
+
+
+def any_size(bits):
+    """As often a few bits long as many."""
+    return random.getrandbits(random.choice([bits, random.randint(1, bits)]))
