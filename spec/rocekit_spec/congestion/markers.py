@@ -44,7 +44,7 @@ class MarkerSettings(Settings):
     drain_limit: float = 1.7
     selectivity: float = 0.94
     young_bytes: int = 1_000_000
-    young_queue: int = 200_000
+    young_queue: int = 150_000
     hold_off: int = 14_000
     cut_period: int = 4000
     alarm_queue: int = 500_000
@@ -108,8 +108,13 @@ class MarkerSettings(Settings):
 class PaccSettings(MarkerSettings):
     """The integral gain is ``period / drain_time``."""
 
+    period: int = 5000
+    drain_time: int = 300_000
+    selectivity: float = 0.98
+    young_bytes: int = 300_000
+    young_queue: int = 100_000
     kp: float = 1.0
-    cut_share: float = 0.055
+    cut_share: float = 0.14
 
     SLOTS: ClassVar[dict[str, Slot]] = {
         **MarkerSettings.SLOTS,
@@ -129,7 +134,6 @@ class PaccSettings(MarkerSettings):
 class NetccSettings(MarkerSettings):
     """``g``, ``alpha_period`` and ``hold_until``, a little under their increase period, are the senders'."""
 
-    young_queue: int = 150_000
     alarm_queue: int = 300_000
     g: float = 1 / 256
     alpha_period: int = 1000
