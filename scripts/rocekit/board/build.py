@@ -119,10 +119,9 @@ def _cells(folder: Path, result: Build) -> None:
 
 def _run_trellis(board: Board, folder: Path, result: Build, seed: int) -> None:
     note("synthesising, placing and routing, which takes tens of minutes")
-    run_yosys(
-        folder,
-        f"read_rtlil {TOP}.il; synth_ecp5 -top {TOP} -json {TOP}.json; tee -q -o cells.json stat -json",
-    )
+    # The design fills most of the part and has time to spare, so it is mapped for area.
+    mapping = f"synth_ecp5 -nowidelut -top {TOP} -json {TOP}.json"
+    run_yosys(folder, f"read_rtlil {TOP}.il; {_DROP_NAMES}; {mapping}; tee -q -o cells.json stat -json")
     _cells(folder, result)
     match = re.fullmatch(r"LFE5(\w+)-(\d+)F-(\d)(\w+)", board.part)
     assert match, f"{board.part} is not an ECP5"
@@ -139,6 +138,7 @@ def _run_trellis(board: Board, folder: Path, result: Build, seed: int) -> None:
         "timing.json",
     ]
     options = [device, "--package", package, "--speed", speed, "--seed", str(seed), "--timing-allow-fail"]
+    options += ["--placer", "static", "--router", "router2"]  # The defaults are far slower on so full a part.
     run_tool(require_tool("nextpnr-ecp5"), folder, *options, *files)
     clocks: dict[str, Any] = json.loads((folder / "timing.json").read_bytes())["fmax"]
     result.fmax_mhz = round(min(clock["achieved"] for clock in clocks.values()), 2)

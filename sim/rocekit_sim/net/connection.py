@@ -170,7 +170,7 @@ class Connection(Actor):
         """An ACK that echoes what the data packet ``cause`` met on its way."""
         plan = self.plan
         size = (plan.framing.selective_ack if selective else plan.framing.ack) + plan.control_header
-        packet = self.new_packet(ACK, size, CONTROL if plan.acks_first else self.priority)
+        packet = self.new_packet(ACK, size, i64(CONTROL) if plan.acks_first else self.priority)
         if cause is not None:
             packet.sent_at = cause.sent_at
             packet.marked = cause.marked

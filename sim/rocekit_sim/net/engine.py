@@ -116,11 +116,14 @@ class Engine:
         place: i64 = 0
         child: i64 = 1
         while child < size:
+            soonest = times[child]
             if child + 1 < size:
-                child += i64(times[child + 1] < times[child])
-            if times[child] > time:
+                other = times[child + 1]
+                child += i64(other < soonest)
+                soonest = min(other, soonest)
+            if soonest > time:
                 break
-            times[place] = times[child]
+            times[place] = soonest
             numbers[place] = numbers[child]
             place = child
             child = 2 * place + 1

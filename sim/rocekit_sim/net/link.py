@@ -190,7 +190,7 @@ class Port(Actor):
             return CONTROL
         turn = self._turn
         if eligible != 1 << turn:
-            turn = PRIORITIES - 1 if self.world.strict else (turn - 1) & (PRIORITIES - 1)
+            turn = i64(PRIORITIES - 1) if self.world.strict else (turn - 1) & (PRIORITIES - 1)
             while not eligible >> turn & 1:
                 turn = (turn - 1) & (PRIORITIES - 1)
             self._turn = turn

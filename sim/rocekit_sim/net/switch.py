@@ -162,7 +162,7 @@ class SwitchPort(Port):
     def admit(self, now: i64, packet: Packet, egress: SwitchPort) -> bool:
         account = self.accounts[packet.priority]
         if account is None:
-            held = 0 if packet.priority == CONTROL else egress.queues[packet.priority].bytes
+            held = i64(0) if packet.priority == CONTROL else egress.queues[packet.priority].bytes
             return self.switch.buffer.take(held, packet.size)
         admitted = account.admit(packet.size)
         self.follow(now, account, packet.priority)

@@ -22,6 +22,7 @@ from rocekit_sim.scenario.recoveries import make_recovery, transport_timeout
 from rocekit_sim.scenario.scheme import Scheme, make_schemes
 
 RESULTS_VERSION = 1
+_long_runs = itertools.count()
 _EVENTS_A_SLICE = 100_000
 _LEAST_PATIENCE_NS = 20_000_000
 
@@ -82,7 +83,8 @@ def slowdown(flow: Flow) -> float:
 @contextmanager
 def _heap_frozen() -> Iterator[None]:
     """In a long run, every full collection would walk the whole network and all its flows."""
-    gc.collect()  # An earlier run's network must not be frozen with this one.
+    if next(_long_runs):
+        gc.collect()  # An earlier run's network must not be frozen with this one.
     gc.freeze()
     try:
         yield

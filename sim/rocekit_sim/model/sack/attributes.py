@@ -1,8 +1,12 @@
 """Retransmission attributes: from a PSN back to its work request, offset, length and opcode."""
 
+from typing import Final
+
 from rocekit_sim.model.sack.outputs import Piece
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import PACKET_OPCODES, Work
+
+_OPCODES: Final = bytes(PACKET_OPCODES)
 
 
 class Message:
@@ -22,7 +26,7 @@ class Message:
         return (psn - self.first_psn) & PSN_MASK
 
     def opcode(self, index: int) -> int:
-        return PACKET_OPCODES[4 * self.work + (2 if index == self.last_index else 0) + (0 if index else 1)]
+        return _OPCODES[4 * self.work + (2 if index == self.last_index else 0) + (0 if index else 1)]
 
     def piece(self, index: int, whole_rest: bool) -> Piece:
         offset = index * self.mtu

@@ -1,11 +1,19 @@
 """Out-of-order detection: what a connection's receiver keeps, completes, acknowledges and reports."""
 
+from typing import Final
+
 from rocekit_sim.model.sack.bitmap import Page, below
 from rocekit_sim.model.sack.hole_timer import HoleTimer, ticks_left
 from rocekit_sim.model.sack.outputs import Ack, Reception
 from rocekit_sim.model.sack.port import Port
 from rocekit_spec.psn import psn_add, psn_distance
 from rocekit_spec.sack.codes import ROLES, AckKind, Admission, Role, State, Verdict
+
+# Compiled, it takes a call to compare an int with an enum's member.
+_UNKNOWN: Final = int(Role.UNKNOWN)
+_END_RECEIVE: Final = int(Role.END_RECEIVE)
+_PROBE: Final = int(Role.PROBE)
+_READ: Final = int(Role.READ)
 
 
 class Receiver:
@@ -57,18 +65,18 @@ class Receiver:
         result = Reception()
         role = ROLES[opcode]
         distance = psn_distance(self.expected_psn, psn)
-        if role == Role.UNKNOWN:
+        if role == _UNKNOWN:
             admission = Admission.INVALID_REQUEST
 
         if self.state is not State.OPEN:
             result.verdict = Verdict.NOT_OPEN
-        elif role == Role.PROBE:
+        elif role == _PROBE:
             self._answer_probe(result, now, psn)
         elif distance < 0:
             self._repeat_ack(result, role, resent)
         elif distance == 0 and admission == Admission.OK:
-            self._accept_in_order(result, now, role, max(span, 1) if role == Role.READ else 1, resent)
-            if ack_request and role != Role.READ and not result.acks:
+            self._accept_in_order(result, now, role, max(span, 1) if role == _READ else 1, resent)
+            if ack_request and role != _READ and not result.acks:
                 result.acks.append(self._ack(AckKind.ACK))
         elif distance == 0:
             self._reject(result, admission)
@@ -117,7 +125,7 @@ class Receiver:
 
     def _accept_in_order(self, result: Reception, now: int, role: int, span: int, resent: bool) -> None:
         self.nak_sent = False
-        self._complete(result, role >> 1 & 1, 1 if role == Role.END_RECEIVE else 0)
+        self._complete(result, role >> 1 & 1, 1 if role == _END_RECEIVE else 0)
         psn = self.expected_psn
         self.expected_psn = psn_add(psn, span)
         if self.pages:
@@ -158,7 +166,7 @@ class Receiver:
         size = self.port.page_size
         page = self.pages[psn_distance(self.pages[0].base, psn) // size]
         wanted = 0
-        if role == Role.READ:
+        if role == _READ:
             result.verdict = Verdict.OUT_OF_ORDER
         elif page.has(psn % size):
             self._repeat_ack(result, role, resent)
@@ -198,7 +206,7 @@ class Receiver:
 
     def _repeat_ack(self, result: Reception, role: int, resent: bool) -> None:
         result.verdict = Verdict.DUPLICATE
-        if role != Role.READ:
+        if role != _READ:
             result.acks.append(self._ack(AckKind.ACK))
             if self.sack and not resent:
                 # An original that its own resend has overtaken was later than any window so far.

@@ -41,7 +41,7 @@ class Sender:
         self.state = State.CLOSED
         self.sack = False
         self.mtu = 256
-        self.timeout = 0
+        self.timeout = self._timeout_ticks = 0
         self.retry_limit = 0
         self.rnr_limit = 0
         self.oldest_psn = 0
@@ -78,6 +78,7 @@ class Sender:
         self.sack = sack
         self.mtu = mtu
         self.timeout = timeout
+        self._timeout_ticks = self.port.timeout_ticks[timeout]
         self.retry_limit = retry_limit
         self.rnr_limit = rnr_limit
         self.oldest_psn = self.next_psn = self.cursor = psn
@@ -386,11 +387,10 @@ class Sender:
 
     def _fully_backed_off(self) -> bool:
         """Probes are free until their interval has grown to the transport timeout."""
-        timeout = self.port.timeout_ticks[self.timeout]
-        return not self.sack or (self.timeout != 0 and self.rtt.has_backed_off_to(timeout))
+        return not self.sack or (self.timeout != 0 and self.rtt.has_backed_off_to(self._timeout_ticks))
 
     def _await_answer(self, now: int) -> None:
-        interval = self.port.timeout_ticks[self.timeout] if self._fully_backed_off() else 2 * self.rtt.ticks
+        interval = self._timeout_ticks if self._fully_backed_off() else 2 * self.rtt.ticks
         self._wait_for(Wait.SILENCE, now + interval)
 
     def _wait_for(self, wait: Wait, deadline: int) -> None:
