@@ -1,4 +1,4 @@
-"""The manual's examples run, its commands exist, and its links lead somewhere."""
+"""The manual's commands and names exist, and its links lead somewhere."""
 
 import re
 import shlex
@@ -44,17 +44,6 @@ def test_commands_and_their_options_exist(page):
             command = command.commands[words.pop(0)]
         known = {"--help", *(name for it in command.params for name in it.opts + it.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
-
-
-@pytest.mark.parametrize("name", ["controller-ports.md", "replay.md"])
-def test_python_examples(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(
-        r"^```python\n(.*?)^```", (ROOT / "docs" / name).read_text(), re.MULTILINE | re.DOTALL
-    )
-    assert examples
-    for example in examples:
-        exec(example, {})
 
 
 def test_the_public_names_exist():

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 from rocekit_spec.errors import InputError
@@ -33,6 +34,11 @@ class Core:
     @property
     def top(self) -> str:
         return f"rocekit_{self.name}"
+
+
+def later(target: str, *first: object) -> Callable[..., Any]:
+    """Calls ``module:name``. Importing Amaranth and the benches only then keeps ``list`` quick."""
+    return lambda *arguments: resolve_name(target)(*first, *arguments)
 
 
 def check_name(name: str, known: Iterable[str], kind: str) -> str:

@@ -17,7 +17,7 @@ full = pytest.mark.full
     "core", [pytest.param(it, id=it.name, marks=() if it is LCC else full) for it in CORES]
 )
 def test_every_case_meets_its_target(core):
-    results = bench(core, core.parameters(), packets=6000)
+    results = bench(core.name, core.parameters(), packets=6000)
     assert {"one", "many"} <= results.keys() and all(result["met"] for result in results.values())
 
 

@@ -6,6 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from rocekit.cli import reporting_errors
+from rocekit.cores import CORES
 from rocekit_spec.errors import InputError, ToolError
 
 LONG_NAME = "[/red]:smile:" + "x" * 200
@@ -37,3 +38,11 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"amaranth", "matplotlib", "numpy"}
+
+
+@pytest.mark.parametrize("core", CORES.values(), ids=list(CORES))
+def test_every_core_has_its_component_and_its_bench(core):
+    parameters = core.parameters()
+    with pytest.raises(InputError, match="there is no case 'nonesuch'"):
+        core.bench(parameters, ["nonesuch"], 1)
+    assert "s_axil" in core.component(parameters).signature.members

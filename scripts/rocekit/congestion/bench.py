@@ -7,7 +7,8 @@ from typing import Any
 from rocekit.congestion import pacer_bench, scoreboard
 from rocekit.congestion.session import CYCLES_A_TICK, Session
 from rocekit.console import progress
-from rocekit.core import BenchResults, Core, check_name
+from rocekit.core import BenchResults, check_name
+from rocekit.cores import find_core
 from rocekit_sim.model.congestion.lcc import Limiter
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
@@ -23,10 +24,10 @@ Result = dict[str, Any]
 
 
 def bench(
-    core: Core, parameters: Any, cases: Sequence[str] = (), seed: int = 1, packets: int = PACKETS
+    core_name: str, parameters: Any, cases: Sequence[str] = (), seed: int = 1, packets: int = PACKETS
 ) -> BenchResults:
     """Run the named cases, or all. Raises MismatchError if the hardware and the model disagree."""
-    measure, others = _BENCHES[core.name]
+    core, (measure, others) = find_core(core_name), _BENCHES[core_name]
     known = _FLOWS | others
     names = [check_name(name, known, "case") for name in cases or known]
     results = {}

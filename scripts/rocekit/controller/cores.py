@@ -1,25 +1,9 @@
 """The controller, as the commands see it."""
 
-from collections.abc import Sequence
-from typing import Any
-
-from rocekit.core import BenchResults, Core
+from rocekit.core import Core, later
 from rocekit_spec.sack.parameters import ControllerParameters
 from rocekit_spec.sack.registers import controller_registers
 from rocekit_spec.sack.streams import controller_streams
-
-
-# Amaranth and the benches are imported only when they are needed, which keeps `list` quick.
-def _controller(parameters: ControllerParameters) -> Any:
-    from rocekit_hw.sack.controller import Controller
-
-    return Controller(parameters)
-
-
-def _bench_controller(parameters: ControllerParameters, cases: Sequence[str], seed: int) -> BenchResults:
-    from rocekit.controller.bench import bench
-
-    return bench(parameters, cases, seed)
 
 
 def _controller_memory(parameters: ControllerParameters) -> dict[str, range]:
@@ -31,10 +15,10 @@ CONTROLLER = Core(
     name="controller",
     summary="The SACK-RoCE out-of-order controller",
     parameters=ControllerParameters,
-    component=_controller,
+    component=later("rocekit_hw.sack.controller:Controller"),
     streams=controller_streams,
     registers=controller_registers,
-    bench=_bench_controller,
+    bench=later("rocekit.controller.bench:bench"),
     memory_regions=_controller_memory,
 )
 

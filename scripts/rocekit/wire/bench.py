@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from rocekit.core import BenchResults, Core, check_name
+from rocekit.core import BenchResults, check_name
 from rocekit.export import export
 from rocekit.rig.script import Rig
 from rocekit.rig.verilated import VerilatedRig
 from rocekit.wire.beats import Frame, from_beats, to_beats
+from rocekit.wire.cores import WIRE
 from rocekit.wire.scoreboard import Expected, compare
 from rocekit.wire.stimulus import LOCAL, STAMP, Packet, random_packet
 from rocekit_spec import frames
@@ -43,9 +44,9 @@ def address_registers(local: dict[str, int]) -> dict[str, int]:
     }
 
 
-def bench(core: Core, parameters: frames.WireParameters, cases: Sequence[str], seed: int) -> BenchResults:
+def bench(parameters: frames.WireParameters, cases: Sequence[str], seed: int) -> BenchResults:
     names = [check_name(case, _CASES, "case") for case in cases] or list(_CASES)
-    design = export(core, parameters)
+    design = export(WIRE, parameters)
     results = {}
     for name in names:
         random = Random(seed)

@@ -37,8 +37,21 @@ def compiler():
         f"{TINY_FABRIC} --recovery irn --cc hpcc --set loss=2% --set burst=3",
         "incast --recovery gbn --cc timely --set switch.buffer=1MB --set stop=500us",
         f"incast --set stop=200us --cc '{Path(__file__).parents[3]}/docs/examples/aimd.py'",
+        *(f"incast --set stop=600us --set path_window=0 --cc {cc}" for cc in ("pacc", "netcc", "lcc")),
+        "ring --flow-control enhanced --set stop=300us",
+        "parking --set phase=60us",
     ],
-    ids=["sack-dcqcn", "irn-hpcc", "gbn-timely-pfc", "own-control"],
+    ids=[
+        "sack-dcqcn",
+        "irn-hpcc",
+        "gbn-timely-pfc",
+        "own-control",
+        "pacc",
+        "netcc",
+        "lcc",
+        "enhanced",
+        "infiniband",
+    ],
 )
 def test_compiled_and_plain_runs_are_identical(compiler, scenario):
     compiled, plain = rocekit(f"sim {scenario}")[0], rocekit(f"sim {scenario}", ROCEKIT_COMPILE="0")[0]

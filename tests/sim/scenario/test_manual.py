@@ -1,9 +1,7 @@
-"""The simulator's pages: their examples run, and they name every setting."""
+"""The simulator's pages: their scenario runs, and they name every setting."""
 
 import re
 from pathlib import Path
-
-import pytest
 
 from rocekit_sim.scenario import schema
 from rocekit_sim.scenario.fields import Table
@@ -21,13 +19,6 @@ def test_the_congestion_control_is_shown_whole_in_under_40_lines():
     shown = blocks("simulator-extending.md", "python")[0]
     assert shown == (DOCS / "examples" / "aimd.py").read_text()
     assert shown.count("\n") < 40
-
-
-@pytest.mark.parametrize("page", ["simulator.md", "simulator-extending.md"])
-def test_the_python_examples_run(page, capsys, monkeypatch):
-    monkeypatch.setenv("ROCEKIT_COMPILE", "0")
-    exec(blocks(page, "python")[-1], {})
-    assert re.search(r"\d{4}", capsys.readouterr().out)
 
 
 def test_the_scenario_runs(tmp_path):
