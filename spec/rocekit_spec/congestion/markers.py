@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from rocekit_spec.congestion.codes import (
     BUDGET_BITS,
@@ -13,11 +13,13 @@ from rocekit_spec.congestion.codes import (
     SPAN_BITS,
 )
 from rocekit_spec.congestion.parameters import LinkParameters
-from rocekit_spec.congestion.settings import Settings, Slot
+from rocekit_spec.congestion.settings import TUNED_RTT_NS, Settings, Slot
 
 SHORTEST_WAIT = 16
 """In ticks. What a packet changes must be in RAM before any wait that it starts is over."""
 
+_SLOW_BPS = 10e9
+_MOST_SLOWNESS = 10
 _WHOLE = 1 << SHARE_BITS
 _GAIN_UNIT = 1 << RATE_FRACTION + GAIN_FRACTION
 _TIMES = [
@@ -86,6 +88,12 @@ class MarkerSettings(Settings):
         "cnp_dscp": Slot("cnp_dscp", 6, "of a CNP"),
         "cnp_priority": Slot("cnp_priority", 3, "of a CNP with a VLAN tag"),
     }
+
+    @classmethod
+    def suited(cls, link: LinkParameters, base_rtt_ns: int = TUNED_RTT_NS, **changes: float) -> Self:
+        """A slow link counts as a long one, since a period's first packet spends none of its budget."""
+        slowness = min(_SLOW_BPS / link.link_bps, _MOST_SLOWNESS)
+        return super().suited(link, max(base_rtt_ns, round(TUNED_RTT_NS * slowness)), **changes)
 
     def __post_init__(self) -> None:
         super().__post_init__()
