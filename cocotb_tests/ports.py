@@ -46,7 +46,7 @@ class Ports:
         self._streams = {port.name: _Stream(dut, port) for port in order}
         self._tick = getattr(dut, "tick", None)
         self._resetting = True
-        self._sleep, self._woken = 0, Event()
+        self._sleep, self._flood, self._woken = 0, (None, 0), Event()
         dut.rst.value = 1
         Clock(dut.clk, _PERIOD_PS, "ps", impl="gpi").start(start_high=False)
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
@@ -92,6 +92,11 @@ class Ports:
         await self._woken.wait()
         await RisingEdge(self.dut.clk)
 
+    async def flood(self, stream, cycles, **fields):
+        """Offer one word for that many cycles, as quickly as ``sleep``. Nothing of it is ``seen``."""
+        self._flood = stream, self.streams[stream].layout.pack(**fields)
+        await self.sleep(cycles)
+
     async def until(self, condition, limit=20_000):
         for _ in range(limit):
             if condition():
@@ -111,11 +116,16 @@ class Ports:
         while True:
             if self._sleep:
                 self._tick.value = ticking = True
-                for stream in self._streams.values():
+                flooded, word = self._flood
+                for name, stream in self._streams.items():
+                    stream.queue += [word] * (name == flooded)
                     stream.drive(False, 0, 0)
                 await Timer(_PERIOD_PS * self._sleep - _PERIOD_PS // 2, "ps")
                 await edge
                 self.cycle, self.ticks, self._sleep = self.cycle + self._sleep, self.ticks + self._sleep, 0
+                for stream in self._streams.values():
+                    stream.forget()
+                self._flood = None, 0
                 self._woken.set()
             if self._tick is not None:
                 due = self.tick_every > 0 and self.cycle % self.tick_every == 0 and not self._resetting
@@ -164,6 +174,10 @@ class _Stream:
                 self._valid.value = self._driven = active
         elif self._ready is not None and (ready := not stall or random.random() >= stall) != self._driven:
             self._ready.value = self._driven = ready
+
+    def forget(self):
+        self.queue.clear()
+        self._held = None
 
     def cover(self, word):
         port = self._port

@@ -39,6 +39,16 @@ async def check_registers(ports, leave=()):
     assert {name: await ports.read(name) for name in expected} == expected
 
 
+async def count_far(ports, counters, stream, bits=14, **fields):
+    """The stream takes that word in every cycle, and those counters must count it until ``bits`` are set."""
+    count = 0
+    for step in 1, (1 << bits) - 2:
+        await ports.flood(stream, step, **fields)
+        await ports.cycles(60)
+        count += step
+        assert [await ports.read(name) for name in counters] == [count] * len(counters)
+
+
 def any_values(slots):
     """A legal value for each of those registers, of any size."""
     return {name: max(any_size(slot.width), slot.least) for name, slot in slots.items()}

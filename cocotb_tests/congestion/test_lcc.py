@@ -5,7 +5,7 @@ import random
 import cocotb
 
 from cocotb_tests.congestion.recording import Recorded
-from cocotb_tests.registers import any_size, any_values, check_registers
+from cocotb_tests.registers import any_size, any_values, check_registers, count_far
 from cocotb_tests.runner import given, run_core
 from rocekit.congestion.cores import LCC
 from rocekit.congestion.scoreboard import check_lcc
@@ -65,7 +65,7 @@ async def random_arrivals_and_feedback_with_resets(dut):
 @cocotb.test
 async def any_values_in_the_registers(dut):
     ports = bench(dut)
-    for round_ in range(12):
+    for round_ in range(18):
         registers = any_values(LccSettings.SLOTS)
         registers["span"] = [random.randint(1, 60), random.randint(1, 60), registers["span"]][round_ % 3]
         sender = Limiter(registers, given().tick_ns)
@@ -83,7 +83,7 @@ async def any_values_in_the_registers(dut):
                 if random.random() < 0.15:
                     ports.push("open", connection=random.randrange(4), control=random.choice([1, 2, 2, 3]))
             await ports.quiet()
-            await ports.sleep(random.randint(1, registers["span"]))
+            await ports.sleep(random.randint(1, min(registers["span"], 3000)))
         if round_ == 2:
             for ticks in 30_000, 33_000, 70_000:
                 await ports.sleep(ticks)
@@ -101,6 +101,19 @@ async def floods_saturate(dut):
     for connection in [0] * 3100 + [1, 2, 3] * 500:
         ports.push("arrival", connection=connection, bytes=16_383, stamp=int(dut.stamp.value))
     check_lcc(await ports.rest(), given(), registers)
+
+
+@cocotb.test
+async def counters_count_far(dut):
+    ports = bench(dut)
+    await ports.start({}, tick_every=0)
+    ports.push("open", connection=0, control=Control.LCC)
+    await ports.quiet()
+    for connection, counter in enumerate(["feedback_heard", "feedback_ignored"]):
+        await count_far(
+            ports, [counter], "peer_feedback", connection=connection, body=FEEDBACK.pack(version=1)
+        )
+    await count_far(ports, ["foreign_stamps"], "arrival")
 
 
 @cocotb.test

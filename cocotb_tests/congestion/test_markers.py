@@ -15,7 +15,7 @@ from scapy.layers.l2 import Dot1Q, Ether
 from scapy.utils import wrpcap
 
 from cocotb_tests.congestion.recording import Recorded
-from cocotb_tests.registers import any_size, any_values, check_registers
+from cocotb_tests.registers import any_size, any_values, check_registers, count_far
 from cocotb_tests.runner import given, run_core
 from rocekit.congestion.cores import NETCC, PACC
 from rocekit.congestion.scoreboard import check_marker
@@ -170,6 +170,18 @@ async def any_values_in_the_registers(dut):
             cut_short = await ports.read("cut_trains")
             assert set(frames) == set(wanted) and frames <= wanted
             assert cut_short <= (wanted - frames).total() <= 7 * cut_short
+
+
+@cocotb.test
+async def counters_count_far(dut):
+    """With the table full, every packet of a further flow is marked."""
+    ports = Bench(dut)
+    await ports.begin(1, max_age=2_000_000)
+    flow = new_flow(told=0)
+    for qp in range(ports.parameters.entries):
+        ports.push("packet", **flow | {"dst_qp": qp})
+    await ports.quiet()
+    await count_far(ports, ["marks", "untracked"], "packet", **flow | {"dst_qp": 999}, queue=60_000)
 
 
 @cocotb.test

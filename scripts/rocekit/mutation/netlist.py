@@ -35,7 +35,23 @@ def plant(design: Design, count: int, seed: int, folder: Path) -> tuple[str, lis
 
 
 def is_equivalent(fault: str, top: str, folder: Path) -> bool:
-    """Whether the fault provably changes no port, register or RAM input, in any state at all."""
+    """Whether the fault provably changes nothing that can be seen."""
+    return _reaches_no_port(fault, folder) or _changes_no_state(fault, top, folder)
+
+
+def _reaches_no_port(fault: str, folder: Path) -> bool:
+    """As in a register's bits that nothing reads. Those show only once its cell is split into bits."""
+    switched = fault.replace("mutate ", "mutate -ctrl mutsel 1 1 ", 1)
+    script = (
+        f"read_rtlil sound.il; {switched}; simplemap; opt_clean -purge; "
+        "tee -q -o reach.log select -count w:mutsel %co1 t:* %i"
+    )
+    run_yosys(folder, script)
+    return (folder / "reach.log").read_text(encoding="utf-8").strip() == "0 objects."
+
+
+def _changes_no_state(fault: str, top: str, folder: Path) -> bool:
+    """No port, register or RAM input differs, in any state at all."""
     script = (
         f"read_rtlil sound.il; copy {top} sound; {fault}; rename {top} mutant; "
         "expose -evert t:$mem_v2 t:$dff; opt_clean -purge; "
