@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections import Counter
 from ipaddress import IPv4Address
+from itertools import pairwise
 
 import cocotb
 import pytest
@@ -223,6 +224,13 @@ async def a_blocked_cnp_port_never_stalls_the_packets(dut):
     record = await ports.rest(1)
     check_marker(record, model)
     assert await ports.read("overflows") == record.overflows > 50
+    await ports.cycles(200)
+    ends = [
+        cycle
+        for cycle, beat in zip(ports.traffic["cnp"].cycles, ports.fields("cnp"), strict=True)
+        if beat["last"]
+    ]
+    assert {later - earlier for earlier, later in pairwise(ends)} == {8}
 
 
 SMALL = MarkerParameters(entries=16)
