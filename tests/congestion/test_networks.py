@@ -58,8 +58,9 @@ def test_bad_settings_are_refused_before_the_run(cc, changes, message):
 
 @pytest.mark.full
 @pytest.mark.parametrize("cc", ["pacc", "netcc"])
-def test_twice_the_flows_that_the_table_holds(cc):
-    summary = incast(cc, 128, "12ms", **{f"{cc}.entries": 64}).summary
+@pytest.mark.parametrize(("stop", "changes"), [("12ms", {}), ("60ms", {"path_window": 0})])
+def test_twice_the_flows_that_the_table_holds(cc, stop, changes):
+    summary = incast(cc, 128, stop, **changes, **{f"{cc}.entries": 64}).summary
     assert summary["untracked_packets"] > 0 and summary["steady"]["queue_bytes"] < 400_000
 
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rocekit.cli import app
-from rocekit.congestion.stability import Loop
+from rocekit.congestion.stability import Loop, loops
 from rocekit.congestion.tuning import tune
 
 
@@ -40,9 +40,15 @@ def test_the_command_proposes_gains_and_plots_them(tmp_path):
         str(plot),
     ]
     result = json.loads(CliRunner().invoke(app, options).stdout)
-    assert result["settings"]["period"] == 16_000 and result["settings"]["target"] == 125_000
-    assert result["registers"]["excess_gain"] == round(result["kp"] * 2**20 / 250)
+    assert result["settings"]["period"] == 10_000 and result["settings"]["target"] == 125_000
+    assert result["registers"]["excess_gain"] == round(result["kp"] * 2**20 / 156)
     assert result["holds"] is None and "<svg" in plot.read_text()
+
+
+def test_the_proposal_stays_stable_at_twice_its_gains():
+    result = tune(40 * 10**9, 8000, 2, 64, simulated=False)
+    for loop in loops(result.settings, 40 * 10**9, 8000, 64):
+        assert loop.radius(np.array(2 * result.settings.kp), np.array(2 * result.ki)) < 1
 
 
 def test_simulated_points_decide_the_proposal():

@@ -25,6 +25,7 @@ _RATES = (10**9, 400 * 10**9)
 _RTTS_NS = (1000, 200_000)
 _MOST_FLOWS = 256
 _SPREAD = 6
+_GAIN_MARGIN = 2
 _LEAST_UTILISATION = 0.95
 
 
@@ -94,7 +95,7 @@ def tune(
     duration_ns: int = 12_000_000,
     on_point: Callable[[], None] = lambda: None,
 ) -> Tuning:
-    """The gains whose slowest pole is fastest; or, if those miss in simulation, the nearest that hold.
+    """The gains whose slowest pole is fastest, as they are and doubled; or else the nearest that hold.
 
     Gains hold if every incast keeps 95% utilisation and a mean queue under twice the target.
     """
@@ -102,8 +103,12 @@ def tune(
     link = link_of(link_bps)
     defaults = PaccSettings.suited(link, rtt_ns)
     every = {loop for flows in (fewest, most) for loop in loops(defaults, link_bps, rtt_ns, flows)}
-    radius = np.max([loop.radius(*np.meshgrid(KP, KI)) for loop in every], axis=0)
-    row, column = np.unravel_index(radius.argmin(), radius.shape)
+    kps, kis = np.meshgrid(KP, KI)
+    radius, raised = (
+        np.max([loop.radius(kps * times, kis * times) for loop in every], axis=0)
+        for times in (1, _GAIN_MARGIN)
+    )
+    row, column = np.unravel_index(np.maximum(radius, raised).argmin(), radius.shape)
 
     def with_gains(kp: float, ki: float) -> PaccSettings:
         return dataclasses.replace(defaults, kp=round(kp, 3), drain_time=round(defaults.period / ki))
@@ -152,6 +157,7 @@ def _incast(
     serialisation_ns = 2 * (1122 + 86) * 8 * 10**9 // link_bps
     changes = {
         "cc": "pacc",
+        "path_window": 0,  # It would hold the queue down whatever the gains.
         "stop": f"{duration_ns}ns",
         "topology.hosts": flows + 1,
         "topology.rate": f"{link_bps}bps",
