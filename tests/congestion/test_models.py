@@ -119,7 +119,8 @@ def test_pacc_cuts_only_the_fast_flow_and_only_over_its_target():
     cut = notices(Pacc(64, registers), 190_000)
     assert set(cut[1]) == {1} and not cut[2]
     assert set(notices(Pacc(64, registers), 190_000, UNKNOWN)[1]) == {MARK}
-    assert not notices(Pacc(64, PaccSettings().registers(LINK)), 190_000)[1], "it is young"
+    sparing = PaccSettings(young_queue=200_000).registers(LINK)
+    assert not notices(Pacc(64, sparing), 190_000)[1], "it is young"
     assert {tuple(set(each)) for each in notices(Pacc(64, registers), 3_000_000).values()} == {(TRAIN,)}
 
 
