@@ -12,16 +12,15 @@ async def check_registers(ports, leave=()):
     bus, settings = ports.bus, ports.registers.with_access(Access.SETTING)
     for channel in bus.write_if.w_channel, bus.write_if.b_channel, bus.read_if.r_channel:
         channel.set_pause_generator(iter(lambda: random.random() < 0.4, None))
-    expected = {it.name: it.reset for it in ports.registers if it.access is not Access.STATUS}
-    expected |= {it.name: it.reset for it in ports.registers if it.name == "identity"}
-    assert {name: await ports.read(name) for name in expected} == expected
+    expected = {it.name: it.reset for it in ports.registers if it.access is not Access.STATUS or it.reset}
+    await _expect(ports, expected)
 
     changing = [register for register in settings if register.name not in leave]
     noise = {register.name: random.getrandbits(32) for register in changing}
     for flip in 0, 0xFFFF_FFFF:
         await ports.write(**{name: value ^ flip for name, value in noise.items()})
         expected |= {it.name: (noise[it.name] ^ flip) % (1 << it.width) for it in changing}
-        assert {name: await ports.read(name) for name in expected} == expected
+        await _expect(ports, expected)
     for register in changing:
         for lane in range(4):
             byte = ~expected[register.name] >> 8 * lane & 0xFF
@@ -36,7 +35,12 @@ async def check_registers(ports, leave=()):
         assert address in mapped or not any(answer.data)
         if address not in writable:
             assert (await bus.write(address, random.randbytes(4))).resp == AxiResp.SLVERR
-    assert {name: await ports.read(name) for name in expected} == expected
+    await _expect(ports, expected)
+
+
+async def _expect(ports, values):
+    for name, value in values.items():
+        assert await ports.read(name) == value, name
 
 
 async def count_far(ports, counters, stream, bits=14, **fields):
