@@ -68,6 +68,11 @@ def answer(ports, flow, psn):
     ports.push("answer", src_ip=flow["dst_ip"], dst_ip=flow["src_ip"], dst_qp=flow["src_qp"], psn=psn)
 
 
+def frame_ends(ports):
+    beats = zip(ports.traffic["cnp"].cycles, ports.fields("cnp"), strict=True)
+    return [cycle for cycle, beat in beats if beat["last"]]
+
+
 def scapy_cnp(packet, dscp=48, priority=6):
     macs = {"src": packet["dst_mac"].to_bytes(6).hex(":"), "dst": packet["src_mac"].to_bytes(6).hex(":")}
     link = (
@@ -174,6 +179,36 @@ async def any_values_in_the_registers(dut):
 
 
 @cocotb.test
+async def like_flows_share_a_tight_budget(dut):
+    """Every rate is near the mean and a period pays for a few CNPs, so the low bits decide."""
+    ports = Bench(dut)
+    slots, is_pacc = ports.settings.SLOTS, ports.settings is PaccSettings
+    for size, cut_share in (1, 1500), (3, 900), (40, 9000), (1000, 9000), (15_000, 300), (200, 60_000):
+        flows = [new_flow(told=0) for _ in range(8)]
+        cost = size * 4096 // len(flows) * (cut_share if is_pacc else 1 << 15) >> 16
+        raw = {"period": 40, "span": 60, "hold_off": 16, "byte_time": 0, "selectivity": 250}
+        raw |= {"queue_gain": max(cost // 4, 1), "excess_gain": cost // 50 * is_pacc, "drain_limit": 4 * cost}
+        raw |= {"young_bytes": 40 * size, "cut_share": cut_share, "target": 1000, "young_queue": 3000}
+        raw = {name: min(raw[name], (1 << slots[name].width) - 1) for name in raw.keys() & slots.keys()}
+        model = await ports.begin(1, raw)
+        for index in range(1200):
+            fields = {"bytes": size + random.randint(0, size // 20), "queue": random.randint(1000, 5000)}
+            ports.push("packet", **flows[index % len(flows)], **fields)
+        check_marker(await ports.rest(), model)
+        assert 0 < await ports.read("marks") < 600
+
+
+@cocotb.test
+async def a_train_is_spaced_by_the_cut_period(dut):
+    ports = Bench(dut)
+    await ports.begin(1, {"cut_period": 50}, alarm_load=0)
+    ports.push("packet", **new_flow(told=1), bytes=100, queue=3_000_000)
+    await ports.cycles(600)
+    ends = frame_ends(ports)
+    assert len(ends) == 8 and all(50 <= later - earlier <= 65 for earlier, later in pairwise(ends))
+
+
+@cocotb.test
 async def counters_count_far(dut):
     """With the table full, every packet of a further flow is marked."""
     ports = Bench(dut)
@@ -225,12 +260,7 @@ async def a_blocked_cnp_port_never_stalls_the_packets(dut):
     check_marker(record, model)
     assert await ports.read("overflows") == record.overflows > 50
     await ports.cycles(200)
-    ends = [
-        cycle
-        for cycle, beat in zip(ports.traffic["cnp"].cycles, ports.fields("cnp"), strict=True)
-        if beat["last"]
-    ]
-    assert {later - earlier for earlier, later in pairwise(ends)} == {8}
+    assert {later - earlier for earlier, later in pairwise(frame_ends(ports))} == {8}
 
 
 SMALL = MarkerParameters(entries=16)

@@ -54,7 +54,7 @@ def _changes_no_state(fault: str, top: str, folder: Path) -> bool:
     """No port, register or RAM input differs, in any state at all."""
     script = (
         f"read_rtlil sound.il; copy {top} sound; {fault}; rename {top} mutant; "
-        "expose -evert t:$mem_v2 t:$dff; opt_clean -purge; "
+        "setattr -unset init; expose -evert t:$mem_v2 t:$dff; opt_clean -purge; "
         "miter -equiv -flatten sound mutant miter; hierarchy -top miter; opt -fast; "
         "tee -q -o equivalence.log sat -prove trigger 0 miter"
     )
