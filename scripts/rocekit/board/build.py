@@ -15,6 +15,7 @@ from rocekit.files import atomic_path
 from rocekit.synthesis import TARGETS, ZEROED_RAM, run_tool, run_yosys
 from rocekit.toolchain import find_tool, require_tool
 from rocekit_boards.description.boards import BOARDS, Board
+from rocekit_boards.platforms.ecp5_floorplan import block_ram_sites
 from rocekit_spec.errors import ToolError
 
 TOP = "rocekit_board"
@@ -117,12 +118,23 @@ def _cells(folder: Path, result: Build) -> None:
     result.resources |= {name: used[name] for name in ("ffs", "block_rams", "dsps")}
 
 
+def _pin_block_rams(path: Path) -> None:
+    netlist = json.loads(path.read_bytes())
+    cells = netlist["modules"][TOP]["cells"]
+    rams = [name for name, cell in cells.items() if cell["type"] == "DP16KD"]
+    for name, site in block_ram_sites(rams).items():
+        cells[name]["attributes"]["BEL"] = site
+    path.write_text(json.dumps(netlist), encoding="utf-8")
+
+
 def _run_trellis(board: Board, folder: Path, result: Build, seed: int) -> None:
-    note("synthesising, placing and routing, which takes tens of minutes")
+    note("synthesising, placing and routing, which takes about an hour")
     # The design fills most of the part and has time to spare, so it is mapped for area.
     mapping = f"synth_ecp5 -nowidelut -top {TOP} -json {TOP}.json"
     run_yosys(folder, f"read_rtlil {TOP}.il; {_DROP_NAMES}; {mapping}; tee -q -o cells.json stat -json")
     _cells(folder, result)
+    if board.name == "ecp5-evn":
+        _pin_block_rams(folder / f"{TOP}.json")
     match = re.fullmatch(r"LFE5(\w+)-(\d+)F-(\d)(\w+)", board.part)
     assert match, f"{board.part} is not an ECP5"
     family, size, speed, package = match.groups()
@@ -138,7 +150,7 @@ def _run_trellis(board: Board, folder: Path, result: Build, seed: int) -> None:
         "timing.json",
     ]
     options = [device, "--package", package, "--speed", speed, "--seed", str(seed), "--timing-allow-fail"]
-    options += ["--placer", "static", "--router", "router2"]  # The defaults are far slower on so full a part.
+    options += ["--placer", "static"]  # The default is far slower on so full a part. router2 never finishes.
     run_tool(require_tool("nextpnr-ecp5"), folder, *options, *files)
     clocks: dict[str, Any] = json.loads((folder / "timing.json").read_bytes())["fmax"]
     result.fmax_mhz = round(min(clock["achieved"] for clock in clocks.values()), 2)
