@@ -133,11 +133,11 @@ def _run_trellis(board: Board, folder: Path, result: Build, seed: int) -> None:
     mapping = f"synth_ecp5 -nowidelut -top {TOP} -json {TOP}.json"
     run_yosys(folder, f"read_rtlil {TOP}.il; {_DROP_NAMES}; {mapping}; tee -q -o cells.json stat -json")
     _cells(folder, result)
-    if board.name == "ecp5-evn":
-        _pin_block_rams(folder / f"{TOP}.json")
     match = re.fullmatch(r"LFE5(\w+)-(\d+)F-(\d)(\w+)", board.part)
     assert match, f"{board.part} is not an ECP5"
     family, size, speed, package = match.groups()
+    if size == "85":
+        _pin_block_rams(folder / f"{TOP}.json")
     device = f"--{'' if family == 'U' else f'{family.lower()}-'}{size}k"
     files = [
         "--json",
