@@ -37,7 +37,7 @@ def fit_controller(
     # Room for a third more than the base RTT, and for the packets that one ACK covers.
     path_window = min(max(_packets_in(plan, rtt * 4 // 3) + ack_interval, _LEAST_PATH_WINDOW), window)
     scaled = _timers(rtt, sized["tick_ns"]) | {
-        "path_window": path_window if scenario.settings.recovery == "sack" and path_window >= 4 else 0,
+        "path_window": path_window if _has_path_window(scenario, plan) and path_window >= 4 else 0,
         "ack_interval": ack_interval,
     }
     if any(value > timers[name].most for name, value in scaled.items() if name not in chosen):
@@ -50,6 +50,13 @@ def fit_controller(
         raise scenario.error(("controller", str(error).split()[0].removesuffix("_ns")), str(error)) from None
     scenario.warnings.extend(_window_warnings(scenario, plan, rtt, window))
     return parameters, registers
+
+
+def _has_path_window(scenario: Scenario, plan: Plan) -> bool:
+    """It takes any long RTT for a queue ahead, so ACKs must not wait behind data. LCC brings its own."""
+    return (
+        scenario.settings.recovery == "sack" and plan.hosts.acks_first and {*plan.hosts.controls} != {"lcc"}
+    )
 
 
 def _too_long(scenario: Scenario, plan: Plan, rtt: int, most: int) -> InputError:
