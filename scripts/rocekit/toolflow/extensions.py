@@ -9,7 +9,7 @@ FAMILIES = ["congestion", "flow", "infiniband", "uet"]
 """Each is a folder of ``net/`` and of ``model/``, on which the core of the simulator does not depend."""
 
 _CORE = ["net/*.py", "model/sack/*.py", "model/irn/*.py"]
-_SHARED_MODELS = ["congestion/control", "congestion/ecn", "flow/buffer", "flow/pfc"]
+_SHARED_MODELS = ["congestion/control", "congestion/ecn", "congestion/paths", "flow/buffer", "flow/pfc"]
 
 
 def groups(spec: Path, sim: Path) -> dict[str, dict[str, Path]]:

@@ -49,6 +49,7 @@ class Connection(BaseConnection):
         self.counters: Final = network.world.counters
         self.plan: Final = plan
         self.label: i64 = network.labels[index]
+        self.label_back = self.label
         self.route_out: list[Port] | None = network.explicit.get((flow.src, flow.dst))
         self.route_back: list[Port] | None = network.explicit_back.get((flow.src, flow.dst))
         self.sender_port = network.first_port(flow.src, flow.dst, self.label, self.route_out)
@@ -162,6 +163,8 @@ class Connection(BaseConnection):
             if self.agent is not None:
                 if packet.kind != PROBE:
                     self.agent.on_data(now, packet)
+                else:
+                    self.agent.on_probe(now)
             elif packet.marked and self.scheme.hears_cnps and not self.plan.ecn_echo:
                 self._notify(now)
             delay = self.network.host_delay
@@ -187,7 +190,7 @@ class Connection(BaseConnection):
     def new_packet(self, kind: i64, size: i64, priority: i64) -> Packet:
         packet = Packet(self, kind, size, priority)
         packet.dst = self.dst if kind <= PROBE else self.src
-        packet.label = self.label
+        packet.label = self.label if kind <= PROBE else self.label_back
         if self.route_out is not None:
             packet.route = cast(list[BasePort], self.route_out if kind <= PROBE else self.route_back)
         return packet

@@ -14,6 +14,7 @@ from rocekit_sim.net.base_network import BaseNetwork
 from rocekit_sim.net.connection import Connection, Recovery
 from rocekit_sim.net.engine import NS, Alarm
 from rocekit_sim.net.packet import PROBE, RESEND, Packet
+from rocekit_sim.net.paths import Paths
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, AckKind, Failure, SendKind, Verdict, Work
 from rocekit_spec.sack.parameters import ControllerParameters, ControllerSettings
@@ -85,6 +86,7 @@ class ControllerConnection(Connection):
         self._unposted = self.flow.size
         # The controller's own interval is for the controls that read no ACKs.
         self._asks_always = self.scheme.hears_acks and not self.plan.all_hear_acks()
+        self.paths: Paths | None = None
         self._hole_alarm = Alarm(self.engine, self._on_hole_timer)
         self._post()
 
@@ -118,11 +120,15 @@ class ControllerConnection(Connection):
             self._follow_sender(ticks, grant)
             return None
         packet.opcode = grant.opcode
+        if self.paths is not None:
+            self.paths.on_send(packet)
         self._follow_sender(ticks, grant)
         return packet
 
     def on_request(self, now: i64, packet: Packet) -> None:
         receiver = self.receiver
+        if self.paths is not None:
+            self.label_back = self.paths.on_request(packet)
         ticks = now // self.tick
         if receiver.nak_sent and 0 < self.recovery.nak_repeat <= now - self._last_nak:
             receiver.nak_sent = False
@@ -143,6 +149,8 @@ class ControllerConnection(Connection):
     def on_ack(self, now: i64, packet: Packet) -> None:
         ack = packet.ack
         assert ack is not None
+        if self.paths is not None:
+            self.paths.on_ack(packet)
         ticks = now // self.tick
         progress = self.sender.on_ack(ticks, ack)
         step: i64 = (self.sender.oldest_psn - self.acked) & PSN_MASK
@@ -196,6 +204,8 @@ class ControllerConnection(Connection):
     def _answer(self, now: i64, ack: Ack, cause: Packet | None) -> None:
         packet = self.ack_packet(ack.kind is AckKind.SACK or ack.kind is AckKind.SACK_REST, cause)
         packet.ack = ack
+        if self.paths is not None:
+            self.paths.on_answer(packet)
         if ack.kind is AckKind.NAK_SEQUENCE:
             self._last_nak = now
         self.receiver_port.answer(now, packet)

@@ -147,11 +147,15 @@ class Settings(UetSettings, InfinibandSettings, FlowSettings, CongestionSettings
         own = {name: key for name, key in named.items() if name}
         return own | {self.cc: ("cc",)} if None in named or not own or self.uses_infiniband() else own
 
+    def selects_paths(self) -> bool:
+        """Whether SACK-RoCE's path selector is in use. Ultra Ethernet has its own."""
+        return self.routing == "sender" and self.recovery == "sack" and not self.uses_infiniband()
+
     def families(self) -> list[str]:
         """Those in use. Only their schemes and their report sections are loaded."""
         used = {
             "collectives": any(isinstance(workload, Collective) for workload in self.workload),
-            "congestion": self.uses_congestion(self.controls()),
+            "congestion": self.uses_congestion(self.controls()) or self.selects_paths(),
             "flow": self.uses_flow(),
             "infiniband": self.uses_infiniband(),
             "uet": self.routing == "sender" or self.queues != Queues(),

@@ -50,8 +50,11 @@ def pick(s: Aimed) -> None:
     context = s.context
     granted = s.causes[Cause.GRANT] & s.open & (context.wait != Wait.RNR)
     resends = may_resend(context, named=s.named, has_room=s.has_room, cursor_at_oldest=s.cursor_at_oldest)
-    s.one_response = granted & s.named & s.of_responses
     probes = context.wait == Wait.PROBE_GRANT
+    # A resend's ACK would call the probe off, and only the probe frees a window that lost packets fill.
+    probes_first = probes & s.event.grant.fills & (context.rewind == Rewind.NO)
+    resends &= ~probes_first
+    s.one_response = granted & s.named & s.of_responses & ~probes_first
     s.resending = granted & resends
     s.probing = granted & ~resends & probes
     s.sending_new = granted & ~s.named & ~probes & s.admits_new & s.has_room

@@ -176,9 +176,11 @@ class Sender:
         result = Progress()
         if not self._may_send():
             return result
-        while self._may_resend():
-            if self._resend(result, fills):
-                return result
+        # A resend's ACK would call the probe off, and only the probe frees a window that lost packets fill.
+        if not (fills and self.wait is Wait.PROBE_GRANT and self.rewind is Rewind.NO):
+            while self._may_resend():
+                if self._resend(result, fills):
+                    return result
         if self.wait is Wait.PROBE_GRANT:
             result.kind = SendKind.PROBE
             result.opcode = PROBE_OPCODE

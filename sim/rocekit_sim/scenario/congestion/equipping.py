@@ -1,4 +1,4 @@
-"""Puts the models of PACC and NetCC in the switches, and those of DCQCN and LCC in the hosts."""
+"""Puts the models of PACC and NetCC in the switches, and those of DCQCN, LCC and path selection in the hosts."""
 
 import functools
 import random
@@ -8,15 +8,20 @@ from rocekit_sim.model.congestion.lcc import Estimator, Limiter
 from rocekit_sim.model.congestion.marker import Marker
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
+from rocekit_sim.model.congestion.paths import Explorer
 from rocekit_sim.net.congestion.lcc import Clock, LccAgent
 from rocekit_sim.net.congestion.markers import Addresses, MarkerAgent
 from rocekit_sim.net.connection import Connection
 from rocekit_sim.net.network import Network
+from rocekit_sim.net.paths import Paths
+from rocekit_sim.net.plan import Plan
+from rocekit_sim.net.sack import ControllerConnection
 from rocekit_sim.scenario.congestion.links import link_of, registers_of
 from rocekit_sim.scenario.loading import Scenario
 from rocekit_sim.scenario.scheme import Scheme
 from rocekit_spec.congestion.codes import STAMP_BITS
 from rocekit_spec.congestion.parameters import LinkParameters
+from rocekit_spec.congestion.streams import STAMP
 
 
 class DcqcnHosts(Scheme):
@@ -113,3 +118,28 @@ class LccHosts(Scheme):
         connection.agent = LccAgent(
             connection, limiter, self._clocks[src], self._estimators[port], self._clocks[dst]
         )
+
+
+class PathHosts(Scheme):
+    """Every connection chooses its paths, and so carries a time stamp, as one under LCC does anyway."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+
+    def adjust(self, plan: Plan) -> None:
+        for name, control in plan.hosts.controls.items():
+            control.header += 0 if name == "lcc" else STAMP.width // 8
+
+    def attach(self, network: Network) -> None:
+        self._link = link_of(network.plan.topology.fastest_host_rate())
+        registers = registers_of(self.scenario, "selector", self._link, network.base_rtt_ns)
+        states = random.Random(f"paths {self.scenario.settings.seed}")
+        self._explorers = {
+            host: Explorer(registers, states.randrange(1, 1 << 16)) for host in network.plan.topology.hosts()
+        }
+        network.on_connect.append(self._connect)
+
+    def _connect(self, connection: Connection) -> None:
+        assert isinstance(connection, ControllerConnection)
+        near, far = self._explorers[connection.flow.src], self._explorers[connection.flow.dst]
+        connection.paths = Paths(connection.label, near, far, self._link.tick_ns)

@@ -7,6 +7,7 @@ from rocekit_spec.congestion.dcqcn import DcqcnSettings
 from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.markers import SHORTEST_WAIT, MarkerSettings, NetccSettings, PaccSettings
 from rocekit_spec.congestion.parameters import LinkParameters
+from rocekit_spec.congestion.paths import PathSettings
 from rocekit_spec.congestion.settings import TUNED_RTT_NS, Settings
 from rocekit_spec.errors import InputError
 from rocekit_spec.units import format_rate
@@ -18,6 +19,7 @@ _SETTINGS: dict[str, type[Settings]] = {
     "pacc": PaccSettings,
     "netcc": NetccSettings,
     "lcc": LccSettings,
+    "selector": PathSettings,
 }
 
 

@@ -1,6 +1,6 @@
 """What a congestion control adds to a run, beyond its sender."""
 
-from rocekit_sim.scenario.congestion.equipping import DcqcnHosts, LccHosts, MarkingSwitches
+from rocekit_sim.scenario.congestion.equipping import DcqcnHosts, LccHosts, MarkingSwitches, PathHosts
 from rocekit_sim.scenario.congestion.sharing import Sharing
 from rocekit_sim.scenario.loading import Scenario
 from rocekit_sim.scenario.scheme import Scheme
@@ -23,6 +23,8 @@ def make_schemes(scenario: Scenario) -> list[Scheme]:
         schemes.append(MarkingSwitches(scenario, marked[0]))
     if "lcc" in controls:
         schemes.append(LccHosts(scenario))
+    if settings.selects_paths():
+        schemes.append(PathHosts(scenario))
     if len(controls) > 1:
         schemes.append(Sharing())
     if settings.gauge.bottleneck is not None:

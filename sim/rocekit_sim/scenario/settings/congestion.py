@@ -75,6 +75,10 @@ class Lcc(Table):
     first_window: Size | None = None
 
 
+class Selector(Table):
+    lateness: Time | None = None
+
+
 class Gauge(Table):
     """More for the summary. ``bottleneck`` is a link, whose steady state is the last third of the run."""
 
@@ -89,6 +93,7 @@ class CongestionSettings(Table):
     pacc: Pacc = Pacc()
     netcc: Netcc = Netcc()
     lcc: Lcc = Lcc()
+    selector: Selector = Selector()
     gauge: Gauge = Gauge()
 
     def uses_congestion(self, controls: Collection[str]) -> bool:

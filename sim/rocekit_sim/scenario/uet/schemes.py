@@ -90,14 +90,18 @@ def _check(scenario: Scenario) -> None:
     settings, queues = scenario.settings, scenario.settings.queues
     if settings.link_layer == "infiniband" and queues != Queues():
         raise scenario.error(("queues",), "InfiniBand has credits and its own marking: leave queues out")
-    if settings.recovery != "uet":
-        needs = {"trimming=false": queues.trimming, "routing=ecmp or spray": settings.routing == "sender"}
-        if cures := [cure for cure in needs if needs[cure]]:
-            raise scenario.error(
-                ("recovery",),
-                "only the recovery uet answers a trimmed packet, or chooses paths at the sender. "
-                f"Use that, or with {settings.recovery} set {' and '.join(cures)}",
-            )
+    if settings.recovery != "uet" and queues.trimming:
+        raise scenario.error(
+            ("recovery",),
+            f"only the recovery uet answers a trimmed packet. Use that, or with {settings.recovery} set "
+            "trimming=false",
+        )
+    if settings.routing == "sender" and settings.recovery != "uet" and not settings.selects_paths():
+        raise scenario.error(
+            ("routing",),
+            "only the recoveries sack and uet, on Ethernet, choose paths at the sender. Use one of those, or "
+            "set routing=ecmp or spray",
+        )
     if settings.uses_flow() and (queues.trimming or queues.depth):
         raise scenario.error(
             ("flow_control",),
