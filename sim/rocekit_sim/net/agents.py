@@ -37,9 +37,6 @@ class FlowAgent:
     def on_data(self, now: i64, packet: Packet) -> None:
         """A data packet has reached the receiver."""
 
-    def on_probe(self, now: i64) -> None:
-        """A probe has reached the receiver."""
-
     def on_answer(self, now: i64, packet: Packet) -> None:
         """An ACK, a CNP or a notice has reached the sender, which then reads its rate and window anew."""
 

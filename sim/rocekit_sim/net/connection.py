@@ -163,8 +163,6 @@ class Connection(BaseConnection):
             if self.agent is not None:
                 if packet.kind != PROBE:
                     self.agent.on_data(now, packet)
-                else:
-                    self.agent.on_probe(now)
             elif packet.marked and self.scheme.hears_cnps and not self.plan.ecn_echo:
                 self._notify(now)
             delay = self.network.host_delay
@@ -214,11 +212,14 @@ class Connection(BaseConnection):
             self.message_with(psn).flow.retransmissions += 1
         return packet
 
+    def answer_priority(self) -> i64:
+        return i64(CONTROL) if self.plan.acks_first else self.priority
+
     def ack_packet(self, selective: bool, cause: Packet | None) -> Packet:
         """An ACK that echoes what the data packet ``cause`` met on its way."""
         plan = self.plan
         size = (plan.framing.selective_ack if selective else plan.framing.ack) + self.scheme.header
-        packet = self.new_packet(ACK, size, i64(CONTROL) if plan.acks_first else self.priority)
+        packet = self.new_packet(ACK, size, self.answer_priority())
         if cause is not None:
             packet.sent_at = cause.sent_at
             packet.marked = cause.marked

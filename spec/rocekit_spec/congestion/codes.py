@@ -41,12 +41,33 @@ RECIPROCALS: Final = [
 ]
 
 STAMP_BITS: Final = 20
-LCC_VERSION: Final = 1
+STAMP_VERSION: Final = 1
+FEEDBACK_VERSION: Final = 2
 DRIFT_BITS: Final = 12
 """LCC's base delay rises by a tick in every 4,096, which is 244 ppm."""
 SPAN_BITS: Final = 16
 """A measurement that would span more ticks than these bits hold starts again."""
-GROWTH_DOUBLINGS: Final = 3
+TOTAL_BITS: Final = 28
+"""Where a port's bytes, and its connections' ticks, saturate within one measurement."""
+TRANSIT_BITS: Final = 18
+"""Of a one-way delay, and of an RTT."""
+ECHO_SHIFT: Final = 2
+"""An echoed time leaves out these low bits."""
+SMALLEST_CLASS: Final = 7
+"""Packets are classed by the bits that their size has beyond these."""
+CREEP_BITS: Final = 9
+"""The clocks lower a transit time by less than a tick in every 512."""
+CALM_ROUNDS: Final = 2
+"""The round trips without a queue from which a rate grows by a share of itself."""
+GROWTH_DOUBLINGS: Final = 4
+PATIENT_ROUNDS: Final = 12
+"""Those with a queue after which a sender drains it."""
+CROWDED_ROUNDS: Final = 48
+"""The same behind a crowded last hop, where a small error in the delay does little harm."""
+STEADY_ROUNDS: Final = 3
+"""Those of a drain in which the delay does not fall, after which it counts as the path's own."""
+MOST_STRETCH: Final = 7
+"""The halvings of LCC's gains on the longest paths."""
 
 WAYS: Final = 4
 MARKER_TIME_BITS: Final = 24

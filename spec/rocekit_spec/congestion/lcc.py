@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from rocekit_spec.congestion.codes import GROWTH_DOUBLINGS, RATE_BITS, SHARE_BITS, SPAN_BITS
+from rocekit_spec.congestion.codes import RATE_BITS, SHARE_BITS, SPAN_BITS
 from rocekit_spec.congestion.parameters import LinkParameters
 from rocekit_spec.congestion.settings import Settings, Slot
 
@@ -13,38 +13,34 @@ _WHOLE = 1 << SHARE_BITS
 @dataclass(frozen=True, kw_only=True)
 class LccSettings(Settings):
     span: int = 12_000
-    utilisation: float = 0.965
-    levelling: float = 0.25
-    full: float = 0.9
-    last_hop_drain: int = 160_000
-    delay_threshold: int = 1500
-    fabric_drain: int = 40_000
-    back_off: float = 0.05
-    growth: float = 0.0625
-    probe_step: int = 800_000_000
+    utilisation: float = 0.995
+    levelling: float = 0.28
+    full: float = 0.875
+    last_hop_drain: int = 200_000
+    delay_threshold: int = 500
+    fabric_drain: int = 30_000
+    back_off: float = 0.25
+    growth: float = 0.03125
+    probe_step: int = 2_000_000_000
     least_rate: int = 10_000_000
     flight_time: int = 14_000
     first_window: int = 50_000
 
-    SCALING: ClassVar[dict[str, tuple[float, float]]] = {
-        **dict.fromkeys(["span", "last_hop_drain", "fabric_drain", "flight_time"], (0, 1)),
-        "probe_step": (1, 0),
-        "first_window": (1, 1),
-    }
+    SCALING: ClassVar[dict[str, tuple[float, float]]] = {"probe_step": (1, 0), "first_window": (1, 1)}
     SLOTS: ClassVar[dict[str, Slot]] = {
         "span": Slot("span", SPAN_BITS - 2, "ticks that a measurement spans, at least", 1),
         "kept_bytes": Slot("span", 24, "of the link's bytes in a span, those shared as the rates are"),
         "levelled_bytes": Slot("span", 24, "those shared equally"),
         "full_bytes": Slot("span", 24, "those from which the last hop counts as full"),
         "last_hop_gain": Slot("last_hop_drain", SHARE_BITS, "the cut for a tick of delay, in 1/65,536"),
-        "delay_threshold": Slot("delay_threshold", 14, "ticks of delay that mean a queue in the fabric"),
-        "fabric_gain": Slot("fabric_drain", SHARE_BITS, "as last_hop_gain, for such a queue"),
-        "back_off": Slot("back_off", SHARE_BITS - 1, "the cut for such a queue at all, in 1/65,536"),
-        "growth": Slot("growth", SHARE_BITS - GROWTH_DOUBLINGS, "the first rise without one, in 1/65,536"),
-        "probe_step": Slot("probe_step", RATE_BITS, "the rate added to each rise"),
+        "delay_threshold": Slot("delay_threshold", 14, "ticks of delay that mean a queue"),
+        "fabric_gain": Slot("fabric_drain", SHARE_BITS, "as last_hop_gain, if the last hop is not crowded"),
+        "back_off": Slot("back_off", SHARE_BITS - 1, "the cut while a queue is drained, in 1/65,536"),
+        "growth": Slot("growth", SHARE_BITS - 3, "the first rise without a queue, in 1/65,536"),
+        "probe_step": Slot("probe_step", RATE_BITS, "the rate added in each round trip"),
         "least_rate": Slot("least_rate", RATE_BITS, "no feedback slows a sender below this rate", 1),
         "link_rate": Slot("least_rate", RATE_BITS, "the link's rate, in 1/4096 byte a tick"),
-        "flight_time": Slot("flight_time", SPAN_BITS, "the window is the rate times these ticks, plus 1"),
+        "flight_time": Slot("flight_time", SPAN_BITS, "the window covers at least these ticks"),
         "first_window": Slot("first_window", 23, "the window until the first feedback, in bytes", 1),
     }
 

@@ -29,7 +29,7 @@ PATH_STATE_BITS: Final = (
 
 @dataclass(frozen=True, kw_only=True)
 class PathSettings(Settings):
-    lateness: int = 6000
+    lateness: int = 20_000
 
     SLOTS: ClassVar[dict[str, Slot]] = {
         "lateness": Slot(

@@ -10,14 +10,18 @@ from rocekit_spec.wire import QP_BITS
 STAMP = Layout(
     Field("time", codes.STAMP_BITS, "the sender's clock, in ticks"),
     Field("tick", 10, "the sender's tick_ns, less 1"),
-    Field("version", 2, str(codes.LCC_VERSION)),
+    Field("version", 2, str(codes.STAMP_VERSION)),
 )
 """LCC's time-stamp header."""
 FEEDBACK = Layout(
-    Field("rate", codes.RATE_BITS, "the rate to send at"),
-    Field("received", codes.RATE_BITS, "the rate that the receiver measured"),
-    Field("delay", 14, "the least queueing delay that it measured, in ticks"),
-    Field("version", 2, str(codes.LCC_VERSION)),
+    Field("rate", codes.RATE_BITS, "the rate that was received, or if crowded the connection's share"),
+    Field(
+        "transit", codes.TRANSIT_BITS, "the least of arrival less stamp, in ticks, among the largest packets"
+    ),
+    Field("echo", codes.TRANSIT_BITS - codes.ECHO_SHIFT, "the receiver's clock less that, in fours of ticks"),
+    Field("size_class", 3, "of those packets"),
+    Field("crowded", 1, "the last hop is full, and others share it"),
+    Field("version", 2, str(codes.FEEDBACK_VERSION)),
 )
 """The body of LCC's feedback frame."""
 CNP_ADDRESS = Layout(

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Final
+from typing import ClassVar, Final, cast
 
 from mypy_extensions import i64
 
 from rocekit_sim.model.congestion.control import CongestionControl
-from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.net.agents import FlowAgent
 from rocekit_sim.net.connection import Connection
 from rocekit_sim.net.engine import NS
-from rocekit_sim.net.packet import CONTROL, NOTICE, Packet
+from rocekit_sim.net.packet import NOTICE, Packet
 
 _FEEDBACK_BYTES_UNDER_CNP: Final = 8
 
@@ -58,12 +59,12 @@ class LccAgent(FlowAgent):
         body = self._estimator.on_arrival(self._far.ticks(now), connection.index, packet.size, packet.stamp)
         if body != NO_FEEDBACK:
             size = connection.plan.framing.cnp - _FEEDBACK_BYTES_UNDER_CNP
-            feedback = connection.new_packet(NOTICE, size, CONTROL)
-            feedback.stamp = body
+            feedback = connection.new_packet(NOTICE, size, connection.answer_priority())
+            feedback.note = body
             connection.receiver_port.answer(now, feedback)
 
     def on_answer(self, now: i64, packet: Packet) -> None:
-        if packet.kind == NOTICE and self._limiter.on_feedback(packet.stamp):
+        if packet.kind == NOTICE and self._limiter.on_feedback(self._near.ticks(now), cast(int, packet.note)):
             self._follow()
 
     def on_close(self) -> None:

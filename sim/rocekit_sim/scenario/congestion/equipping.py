@@ -1,10 +1,11 @@
-"""Puts the models of PACC and NetCC in the switches, and those of DCQCN, LCC and path selection in the hosts."""
+"""Puts the models of PACC and NetCC in the switches, and the others in the hosts."""
 
 import functools
 import random
 from typing import Any
 
-from rocekit_sim.model.congestion.lcc import Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import Marker
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
