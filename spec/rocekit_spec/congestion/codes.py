@@ -59,7 +59,7 @@ CREEP_BITS: Final = 9
 """The clocks lower a transit time by less than a tick in every 512."""
 CALM_ROUNDS: Final = 2
 """The round trips without a queue from which a rate grows by a share of itself."""
-GROWTH_DOUBLINGS: Final = 4
+GROWTH_DOUBLINGS: Final = 3
 PATIENT_ROUNDS: Final = 12
 """Those with a queue after which a sender drains it."""
 CROWDED_ROUNDS: Final = 48

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from rocekit_spec.congestion.codes import RATE_BITS, SHARE_BITS, SPAN_BITS
+from rocekit_spec.congestion.codes import GROWTH_DOUBLINGS, RATE_BITS, SHARE_BITS, SPAN_BITS
 from rocekit_spec.congestion.parameters import LinkParameters
 from rocekit_spec.congestion.settings import Settings, Slot
 
@@ -14,13 +14,13 @@ _WHOLE = 1 << SHARE_BITS
 class LccSettings(Settings):
     span: int = 12_000
     utilisation: float = 0.995
-    levelling: float = 0.28
+    levelling: float = 0.25
     full: float = 0.875
-    last_hop_drain: int = 200_000
+    last_hop_drain: int = 250_000
     delay_threshold: int = 500
     fabric_drain: int = 30_000
-    back_off: float = 0.25
-    growth: float = 0.03125
+    back_off: float = 0.2
+    growth: float = 0.0625
     probe_step: int = 2_000_000_000
     least_rate: int = 10_000_000
     flight_time: int = 14_000
@@ -36,7 +36,7 @@ class LccSettings(Settings):
         "delay_threshold": Slot("delay_threshold", 14, "ticks of delay that mean a queue"),
         "fabric_gain": Slot("fabric_drain", SHARE_BITS, "as last_hop_gain, if the last hop is not crowded"),
         "back_off": Slot("back_off", SHARE_BITS - 1, "the cut while a queue is drained, in 1/65,536"),
-        "growth": Slot("growth", SHARE_BITS - 3, "the first rise without a queue, in 1/65,536"),
+        "growth": Slot("growth", SHARE_BITS - GROWTH_DOUBLINGS, "the first rise without a queue, in 1/65,536"),
         "probe_step": Slot("probe_step", RATE_BITS, "the rate added in each round trip"),
         "least_rate": Slot("least_rate", RATE_BITS, "no feedback slows a sender below this rate", 1),
         "link_rate": Slot("least_rate", RATE_BITS, "the link's rate, in 1/4096 byte a tick"),

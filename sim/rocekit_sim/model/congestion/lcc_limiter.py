@@ -182,7 +182,7 @@ class Limiter:
 
     def _grown(self, stretch: i64) -> i64:
         growth = self._growth << self._calm - _CALM_ROUNDS if self._calm >= _CALM_ROUNDS else 0
-        return self._steady_rate + _part(self._steady_rate, min(growth, WHOLE)) + self._step(stretch)
+        return self._steady_rate + _part(self._steady_rate, growth) + self._step(stretch)
 
     def _step(self, stretch: i64) -> i64:
         return min(self._probe_step, self._steady_rate >> 1) >> stretch
