@@ -9,8 +9,15 @@ from cocotb_tests.registers import any_size, any_values, check_registers, count_
 from cocotb_tests.runner import given, run_core
 from rocekit.congestion.scoreboard import check_lcc
 from rocekit.cores import LCC
-from rocekit_sim.model.congestion.lcc import Limiter
-from rocekit_spec.congestion.codes import STAMP_BITS, Control
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
+from rocekit_spec.congestion.codes import (
+    ECHO_SHIFT,
+    FEEDBACK_VERSION,
+    FIRST_TICK,
+    STAMP_BITS,
+    TRANSIT_BITS,
+    Control,
+)
 from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.congestion.streams import FEEDBACK
@@ -26,6 +33,24 @@ SETTINGS = [
 
 def bench(dut):
     return Recorded(dut, LCC.streams(given()), LCC.registers(given()))
+
+
+def feedback(ports, transit, rtt, **fields):
+    """As it would arrive now, that RTT after the packet that drew it left."""
+    wrap = 1 << TRANSIT_BITS
+    echo = (FIRST_TICK + ports.ticks - rtt) % wrap >> ECHO_SHIFT
+    return FEEDBACK.pack(**{"transit": transit % wrap, "echo": echo, "version": FEEDBACK_VERSION} | fields)
+
+
+def any_feedback(ports):
+    if random.random() < 0.3:
+        return random.getrandbits(64)
+    fields = {
+        "rate": any_size(24),
+        "size_class": random.choice([3, 3, 3, 0, 7]),
+        "crowded": random.getrandbits(1),
+    }
+    return feedback(ports, any_size(random.choice([6, 18])) - 5, any_size(random.choice([8, 18])), **fields)
 
 
 @cocotb.test
@@ -46,10 +71,7 @@ async def random_arrivals_and_feedback_with_resets(dut):
                 ports.push(
                     "arrival", connection=connection, bytes=size, stamp=stamp ^ (random.random() < 0.05) << 25
                 )
-                body = FEEDBACK.pack(
-                    rate=random.getrandbits(random.randint(1, 24)), version=random.choice([1, 1, 2])
-                )
-                ports.push("peer_feedback", connection=connection, body=body)
+                ports.push("peer_feedback", connection=connection, body=any_feedback(ports))
                 if random.random() < 0.03:
                     ports.push("open", connection=connection, control=random.choice([0, 1, 2, 2, 2]))
                 await ports.cycles(random.choice([1, 1, 4]))
@@ -78,8 +100,7 @@ async def any_values_in_the_registers(dut):
                 connection, stamp = random.randrange(4), sender.stamp(ports.ticks - queueing)
                 stamp ^= (random.random() < 0.1) << random.randrange(STAMP_BITS, 32)
                 ports.push("arrival", connection=connection, bytes=size, stamp=stamp)
-                body = FEEDBACK.pack(rate=any_size(24), version=random.choice([0, 1, 1, 1, 1, 3]))
-                ports.push("peer_feedback", connection=connection, body=body)
+                ports.push("peer_feedback", connection=connection, body=any_feedback(ports))
                 if random.random() < 0.15:
                     ports.push("open", connection=random.randrange(4), control=random.choice([1, 2, 2, 3]))
             await ports.quiet()
@@ -90,6 +111,31 @@ async def any_values_in_the_registers(dut):
                 for connection in 0, 0, 1:
                     ports.push("arrival", connection=connection, bytes=9000, stamp=sender.stamp(ports.ticks))
                 await ports.quiet()
+        check_lcc(await ports.rest(), given(), registers)
+
+
+@cocotb.test
+async def queues_that_stand_fall_and_clear(dut):
+    """A delay holds or slides for many round trips, which is what begins and ends a drain."""
+    ports = bench(dut)
+    for span, threshold, rtt in (1, 8, 5), (40, 3, 30), (4, 20, 70):
+        registers = LccSettings().registers(given()) | {"span": span, "delay_threshold": threshold}
+        registers |= {"first_window": random.choice([300, 50_000]), "flight_time": random.choice([9, 200])}
+        await ports.start(registers, tick_every=1)
+        base = random.choice([0, -30, 1 << 17])
+        for _ in range(14):
+            if not ports.seen["open"] or random.random() < 0.2:
+                ports.push("open", connection=1, control=Control.LCC)
+                await ports.cycles(12)
+            crowded, slope = random.random() < 0.3, random.choice([0, 0, -1, -threshold, 1])
+            delay = threshold * random.choice([-17, -5, 0, 0, 1, 2, 16, 17])
+            fields = {"crowded": crowded, "size_class": random.choice([4, 4, 4, 4, 1, 6])}
+            for step in range(52 if crowded else random.choice([2, 7, 18])):
+                queue = max(delay + slope * step, min(delay, 0)) + random.choice([0, 0, 1])
+                rate = random.randrange(given().link_rate >> random.choice([0, 0, 5]))
+                body = feedback(ports, base + queue, rtt + max(queue, 0), rate=rate, **fields)
+                ports.push("peer_feedback", connection=1, body=body)
+                await ports.cycles(random.choice([11, *[rtt + max(queue, 0) + 8] * 9]))
         check_lcc(await ports.rest(), given(), registers)
 
 
@@ -110,9 +156,7 @@ async def counters_count_far(dut):
     ports.push("open", connection=0, control=Control.LCC)
     await ports.quiet()
     for connection, counter in enumerate(["feedback_heard", "feedback_ignored"]):
-        await count_far(
-            ports, [counter], "peer_feedback", connection=connection, body=FEEDBACK.pack(version=1)
-        )
+        await count_far(ports, [counter], "peer_feedback", connection=connection, body=feedback(ports, 0, 0))
     await count_far(ports, ["foreign_stamps"], "arrival")
 
 
@@ -132,7 +176,7 @@ async def a_paced_flow_is_measured_exactly(dut):
         ports.push("arrival", connection=1, bytes=800, stamp=int(dut.stamp.value))
         await ports.cycles(10)
     last = FEEDBACK.unpack(ports.fields("feedback")[-1]["body"])
-    assert abs(given().bits_a_second(last["received"]) / 10e9 - 1) < 0.002 and last["delay"] == 0
+    assert abs(given().bits_a_second(last["rate"]) / 10e9 - 1) < 0.002 and not last["crowded"]
 
 
 def test_lcc():

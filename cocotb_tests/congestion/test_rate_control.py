@@ -7,7 +7,7 @@ import cocotb
 from cocotb_tests.congestion.recording import Recorded
 from cocotb_tests.runner import given, run_block
 from rocekit_hw.congestion.rate_control import RateControl
-from rocekit_spec.congestion.codes import Control
+from rocekit_spec.congestion.codes import FEEDBACK_VERSION, Control
 from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.congestion.registers import rate_control_registers
 from rocekit_spec.congestion.streams import FEEDBACK, rate_control_streams
@@ -33,9 +33,8 @@ async def each_connection_obeys_only_its_own_control(dut):
     await ports.cycles(40)
     for connection in Control:
         ports.push("cnp", connection=connection)
-        ports.push(
-            "peer_feedback", connection=connection, body=FEEDBACK.pack(rate=parameters.rate(10e9), version=1)
-        )
+        body = FEEDBACK.pack(rate=parameters.rate(10e9), crowded=1, version=FEEDBACK_VERSION)
+        ports.push("peer_feedback", connection=connection, body=body)
     await ports.cycles(60)
     for connection in Control:
         ports.push("progress", connection=connection, ready=1)

@@ -32,6 +32,11 @@ def larger(first: Value, second: Value) -> Value:
     return Mux(first < second, second, first)
 
 
+def bit_length(value: Value) -> Value:
+    """The number of bits up to the highest that is set."""
+    return encode(Cat(~value.any(), *(value[bit] & ~value[bit + 1 :].any() for bit in range(len(value)))))
+
+
 def quotient(m: Module, stage: Stage, name: str, dividend: Value, divisor: Value) -> Value:
     """In 1/4096 and saturating, four stages on. A divisor of 0 counts as 1."""
     bits, width = codes.DIVISOR_BITS, len(divisor)

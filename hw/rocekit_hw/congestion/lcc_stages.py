@@ -1,6 +1,7 @@
 """What each stage of LCC's two pipelines adds."""
 
 from amaranth import Value
+from amaranth.lib import data
 
 from rocekit_hw.lib.pipeline import Stage
 
@@ -17,50 +18,42 @@ class Arrival(Stage):
     counts: Value  # A packet whose stamp has our format.
 
 
-class Clocked(Arrival):
-    """Stage 2."""
+class Spanned(Arrival):
+    """Stages 2 to 8: the connection's measurement."""
 
     now: Value
-    new_period: Value
-    follows: Value
-    transit: Value  # The delay, plus the clocks' unknown offset.
-
-
-class Spanned(Clocked):
-    """Stages 3 and 4."""
-
-    elapsed: Value
+    clock: Value  # It runs a little slow.
+    elapsed: Value  # From stage 3.
+    gap: Value  # Since the connection's last packet.
     span_bytes: Value
     restarts: Value  # The first packet, or the first after a silence.
     closes: Value  # The packet ends a span, and draws feedback.
-    above: Value  # From stage 4: the transit time less the least one seen.
+    transit: Value  # The delay, plus the clocks' unknown offset.
+    size_class: Value
+    least: Value  # From stage 4: the least transit time in the span.
+    largest: Value  # The class of the packets that it is of.
+    beyond: Value  # What the span lasted beyond the least.
+    echo: Value  # From stage 5.
+    longest_gap: Value
+    gap_counted: Value
+    arrived: Value  # From stage 8: the port's bytes in the span.
+    covered: Value  # The span's ticks, once for each active connection.
 
 
-class Loaded(Spanned):
-    """Stages 5 to 8."""
+class Shared(Spanned):
+    """Stages 9 to 22: the connection's share of the link."""
 
-    load: Value  # The port's bytes in a span.
-    crowd: Value  # A span for each active connection.
-    own_delay: Value  # This packet's.
-    delay: Value  # From stage 6: the least in the span.
-    doublings: Value  # From stage 6: of the growth.
-    queued: Value  # From stage 6: the delay comes from the fabric, not from the last hop.
-
-
-class Estimated(Loaded):
-    """Stages 9 to 17: the rates that the last hop and the fabric allow, side by side."""
-
-    received: Value  # The connection's rate in the span.
-    scale: Value
-    level: Value
-    share: Value
-    drain: Value
-    last_hop_rate: Value
-    slope: Value
-    change: Value
-    step: Value
-    fabric_rate: Value
-    rate: Value  # From stage 15: the smaller of the two.
+    load: Value  # The port's bytes, and those that would fill it, over one denominator.
+    full_load: Value
+    is_full: Value
+    present: Value  # From stage 13: the connection's part of what arrived.
+    equal: Value  # One over the number of connections.
+    crowded: Value
+    kept: Value
+    levelled: Value
+    dividend: Value  # From stage 16: of the share if crowded, else of the rate received.
+    divisor: Value
+    rate: Value
 
 
 class Feedback(Stage):
@@ -69,20 +62,81 @@ class Feedback(Stage):
     valid: Value
     event: Value
     connection: Value
-    asked: Value  # The rate.
-    understood: Value  # The feedback has our version.
-    chosen: Value  # The connection opens with LCC.
+    now: Value
     opens: Value
-    floored: Value
+    chosen: Value  # The connection opens with LCC.
+    understood: Value  # The feedback has our version.
+    received: Value  # Its rate.
+    transit: Value
+    size_class: Value
+    crowded: Value
+    rtt: Value
+    path: data.View  # From stage 2: the connection's row.
 
 
-class Limit(Feedback):
-    """Stages 3 to 6."""
+class Compared(Feedback):
+    """Stages 3 to 6: what the transit time says of the path."""
 
     acts: Value
-    rate: Value
-    window: Value  # From stage 5.
+    above: Value  # The transit time less the base, and the other way round. Both wrap.
+    below: Value
+    dropped: Value  # By how much it is under the lowest of this drain.
+    since: Value  # The ticks since the round began.
+    wrapped: Value  # From stage 4: it is under the base.
+    round_is_over: Value
+    far_below: Value
+    least_fall: Value
+    least_drop: Value
+    restarts: Value  # From stage 5.
+    new_round: Value
+    delay: Value
+    lowers_base: Value
+    fell: Value
+    falling: Value
+    over: Value  # The delay means a queue.
+    deep: Value
+    was_draining: Value  # From stage 6.
+    draining: Value
+    queued: Value
+    calm: Value
+    base_rtt: Value
+    gain: Value
 
 
-ESTIMATOR_STAGES = (Arrival, Clocked, Spanned, Spanned, *[Loaded] * 4, Estimated)
-LIMITER_STAGES = (Feedback, Feedback, Limit)
+class Limit(Compared):
+    """Stages 7 to 23: the rate and the window."""
+
+    rtt_bits: Value
+    slope: Value  # The cut, before it is stretched.
+    longer_rtt: Value
+    flight: Value
+    stretch: Value
+    given: Value  # About the rate that the first window gave.
+    stored: Value
+    steady: Value  # From stage 9: the rate before this feedback, apart from any drain.
+    cut: Value
+    offered: Value  # What was received, before the drain if one is under way.
+    start: Value  # From stage 10: the rate to change, and the share of it to add or take off.
+    change: Value
+    grows: Value
+    most_fall: Value  # The share of the steady rate that may go at once.
+    steps: Value
+    small_step: Value
+    whole_step: Value
+    step: Value
+    changed_by: Value
+    fallen_by: Value
+    changed: Value
+    floor: Value
+    stepped: Value
+    lowest_rate: Value
+    floored: Value
+    new_steady: Value  # From stage 16.
+    spared: Value
+    rate: Value  # From stage 19.
+    in_flight: Value
+    window: Value
+
+
+ESTIMATOR_STAGES = (Arrival, *[Spanned] * 7, Shared)
+LIMITER_STAGES = (Feedback, Feedback, *[Compared] * 4, Limit)

@@ -10,7 +10,8 @@ from rocekit.congestion.session import Session
 from rocekit.cores import DCQCN, LCC, NETCC, PACC
 from rocekit.toolflow.core import Core
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
-from rocekit_sim.model.congestion.lcc import Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import Marker
 from rocekit_sim.net.congestion.dcqcn import DcqcnSender
 from rocekit_sim.net.network import Network

@@ -10,7 +10,8 @@ from rocekit.harness.scoreboard import Record, Word, compare
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
 from rocekit_sim.model.congestion.ecn import NotificationPoint
 from rocekit_sim.model.congestion.flow_table import UNKNOWN
-from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.model.congestion.pacer import Bucket
 from rocekit_spec.congestion.codes import FIRST_TICK, TIME_BITS, UNLIMITED, Control, Event
@@ -120,14 +121,14 @@ def limiter_limits(record: Record, parameters: NicParameters, registers: dict[st
     limiters: dict[int, Limiter | None] = {}
     limits = []
     inputs = {Event.OPEN: "open", Event.ANSWER: "peer_feedback"}
-    for event, _, word in _events(record, "limiter_trace", inputs):
+    for event, now, word in _events(record, "limiter_trace", inputs):
         connection = word["connection"]
         if event == Event.OPEN:
             limiters[connection] = (
                 Limiter(registers, parameters.tick_ns) if word["control"] == Control.LCC else None
             )
         limiter = limiters.get(connection)
-        if limiter and (event == Event.OPEN or limiter.on_feedback(word["body"])):
+        if limiter and (event == Event.OPEN or limiter.on_feedback(now, word["body"])):
             limits.append({"connection": connection, "rate": limiter.rate, "window": limiter.window})
     return limits
 

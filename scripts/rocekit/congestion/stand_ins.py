@@ -6,7 +6,8 @@ Each event runs the core up to the event's tick, and then runs it with the time 
 from rocekit.congestion.session import Session
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
 from rocekit_sim.model.congestion.flow_table import UNKNOWN
-from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.net.congestion.markers import FIRST_ADDRESS
 from rocekit_spec.congestion.codes import Control
@@ -137,8 +138,8 @@ class LimiterCore(Limiter):
         driver.send(0, "open", control=Control.LCC)
         self._follow()
 
-    def on_feedback(self, body: int) -> bool:
-        self._driver.send(0, "peer_feedback", body=body)
+    def on_feedback(self, now: int, body: int) -> bool:
+        self._driver.send(now, "peer_feedback", body=body)
         return self._follow()
 
     def _follow(self) -> bool:

@@ -47,8 +47,10 @@ DRIFT_BITS: Final = 12
 """LCC's base delay rises by a tick in every 4,096, which is 244 ppm."""
 SPAN_BITS: Final = 16
 """A measurement that would span more ticks than these bits hold starts again."""
-TOTAL_BITS: Final = 28
-"""Where a port's bytes, and its connections' ticks, saturate within one measurement."""
+ARRIVED_BITS: Final = 28
+"""They hold the bytes that a port can take in the longest measurement."""
+COVERED_BITS: Final = 30
+"""They hold the ticks of that measurement for each connection that there can be."""
 TRANSIT_BITS: Final = 18
 """Of a one-way delay, and of an RTT."""
 ECHO_SHIFT: Final = 2

@@ -36,7 +36,9 @@ class LccSettings(Settings):
         "delay_threshold": Slot("delay_threshold", 14, "ticks of delay that mean a queue"),
         "fabric_gain": Slot("fabric_drain", SHARE_BITS, "as last_hop_gain, if the last hop is not crowded"),
         "back_off": Slot("back_off", SHARE_BITS - 1, "the cut while a queue is drained, in 1/65,536"),
-        "growth": Slot("growth", SHARE_BITS - GROWTH_DOUBLINGS, "the first rise without a queue, in 1/65,536"),
+        "growth": Slot(
+            "growth", SHARE_BITS - GROWTH_DOUBLINGS, "the first rise without a queue, in 1/65,536"
+        ),
         "probe_step": Slot("probe_step", RATE_BITS, "the rate added in each round trip"),
         "least_rate": Slot("least_rate", RATE_BITS, "no feedback slows a sender below this rate", 1),
         "link_rate": Slot("least_rate", RATE_BITS, "the link's rate, in 1/4096 byte a tick"),

@@ -28,5 +28,5 @@ def test_the_closed_loop_equals_the_models(cc, changes):
 
 
 def test_the_closed_loop_notices_a_core_that_is_ignored(monkeypatch):
-    monkeypatch.setattr(stand_ins.LimiterCore, "on_feedback", lambda self, body: False)
+    monkeypatch.setattr(stand_ins.LimiterCore, "on_feedback", lambda self, now, body: False)
     assert not close_loop("lcc", 2, {"stop": "100us"})["equal"]

@@ -11,10 +11,10 @@ from rocekit.harness.scoreboard import compare
 from rocekit.toolflow.core import BenchResults
 from rocekit.verify.cases import Result, run_cases, with_target
 from rocekit.verify.congestion import pacer_bench
-from rocekit_sim.model.congestion.lcc import Limiter
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
-from rocekit_spec.congestion.codes import Control
+from rocekit_spec.congestion.codes import FEEDBACK_VERSION, Control
 from rocekit_spec.congestion.streams import FEEDBACK
 
 PACKETS = 30_000
@@ -101,22 +101,25 @@ def _dcqcn(session: Session, flows: int, packets: int, chance: random.Random) ->
 
 
 def _lcc(session: Session, flows: int, packets: int, chance: random.Random) -> Result:
-    """Stamped packets arrive, and as many feedback frames."""
+    """Stamped packets arrive, and as many feedback frames, but for one flow only one a span, as LCC sends."""
     script = session.open_all(flows, Control.LCC)
     sender = Limiter(session.settings, session.parameters.tick_ns)
+    apart = 1 if flows > 1 else session.settings["span"] * CYCLES_A_TICK
     for index in range(packets):
         stamp = sender.stamp(index // CYCLES_A_TICK + chance.randrange(64))
         session.push(
             script, "arrival", connection=chance.randrange(flows), bytes=chance.randint(90, 600), stamp=stamp
         )
-        body = FEEDBACK.pack(rate=chance.getrandbits(21), version=1)
-        session.push(script, "peer_feedback", connection=chance.randrange(flows), body=body)
+        if index % apart == 0:
+            body = chance.getrandbits(FEEDBACK.width - 2) | FEEDBACK.pack(version=FEEDBACK_VERSION)
+            session.push(script, "peer_feedback", connection=chance.randrange(flows), body=body)
     script.until("arrival", packets)
-    script.until("peer_feedback", packets)
+    script.until("peer_feedback", -(-packets // apart))
     record = session.finish(script)
     scoreboard.check_lcc(record, session.parameters, session.settings)
     return {
-        "packets_per_cycle": min(record.rate("arrival"), record.rate("peer_feedback")),
+        "packets_per_cycle": min(record.rate("arrival"), record.rate("peer_feedback") * apart),
+        "feedback_per_cycle": record.rate("peer_feedback"),
         "feedback_sent": session.rig.read("feedback_sent"),
     }
 

@@ -19,8 +19,8 @@ _DRIFT_BITS: Final[i64] = codes.DRIFT_BITS
 _SPAN_BITS: Final[i64] = codes.SPAN_BITS
 _SHARE_BITS: Final[i64] = codes.SHARE_BITS
 _FINER: Final[i64] = codes.SHARE_BITS - codes.RATE_FRACTION
-_MOST_TOTAL: Final[i64] = (1 << codes.TOTAL_BITS) - 1
-_TOTAL_MASK: Final[i64] = (1 << codes.TIME_BITS) - 1
+_ARRIVED_MASK: Final[i64] = (1 << codes.ARRIVED_BITS) - 1
+_COVERED_MASK: Final[i64] = (1 << codes.COVERED_BITS) - 1
 _ECHO_SHIFT: Final[i64] = codes.ECHO_SHIFT
 _SMALLEST_CLASS: Final[i64] = codes.SMALLEST_CLASS
 _TRANSIT_AT: Final[i64] = FEEDBACK.places["transit"][0]
@@ -127,8 +127,8 @@ class Estimator:
         self._usual = min(self._usual + step, WHOLE >> 1) if longer else max(self._usual - step, 0)
 
     def _body(self, flow: _Measurement, elapsed: i64, clock: i64) -> int:
-        arrived = min(self._arrived - flow.arrived & _TOTAL_MASK, _MOST_TOTAL)
-        covered = min(self._covered - flow.covered & _TOTAL_MASK, _MOST_TOTAL)
+        arrived = self._arrived - flow.arrived & _ARRIVED_MASK
+        covered = self._covered - flow.covered & _COVERED_MASK
         present = min(quotient(flow.bytes << _FINER, arrived), WHOLE)
         equal = min(quotient(elapsed << _FINER, covered), WHOLE)
         crowded = arrived * self._span >= self._full_bytes * elapsed and equal < 3 << _SHARE_BITS - 2

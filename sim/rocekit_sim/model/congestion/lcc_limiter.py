@@ -66,8 +66,8 @@ class PathWatch:
             self.base = transit
         return restarts
 
-    def test(self, transit: i64, crowded: bool, new_round: bool, creep: i64) -> None:
-        """``creep`` is more than the clocks alone can have lowered a transit time in this round."""
+    def judge(self, transit: i64, crowded: bool, new_round: bool, creep: i64) -> None:
+        """Begin or end a drain. ``creep`` is the most that the clocks have lowered a transit time this round."""
         if self.draining:
             self._drain(transit, new_round, creep)
             return
@@ -131,14 +131,14 @@ class Limiter:
         if new_round:
             self._round_began = clock
         was_draining = path.draining
-        path.test(transit, crowded, new_round, since >> _CREEP_BITS)
+        path.judge(transit, crowded, new_round, since >> _CREEP_BITS)
         queued = path.delay > self._threshold or was_draining or path.draining
         most_calm = _CALM_ROUNDS if crowded else _CALM_ROUNDS + _DOUBLINGS
         self._calm = (
             _CALM_ROUNDS if restarts else 0 if queued else min(self._calm + i64(new_round), most_calm)
         )
 
-        # The way back counts, since ACKs wait there too. A queue ahead does not, or the window would follow it.
+        # The way back counts, since ACKs wait there too. A queue ahead does not, or the window would grow.
         base_rtt = rtt - path.delay
         rtt_bits: i64 = int(base_rtt).bit_length()
         stretch = min(max(rtt_bits - self._span_bits, 0), _MOST_STRETCH)
@@ -169,7 +169,7 @@ class Limiter:
 
     def _during_drain(self, received: i64) -> i64:
         """The rate to return to. It is no more than was received before the drain began."""
-        return min(self._steady_rate, max(received, self._steady_rate >> 1))
+        return max(min(received, self._steady_rate), self._steady_rate - _part(self._steady_rate, _HALF))
 
     def _behind_queue(self, received: i64, cut: i64, stretch: i64) -> i64:
         """The step and the cut balance where each connection has the same bytes queued.
@@ -185,4 +185,5 @@ class Limiter:
         return self._steady_rate + _part(self._steady_rate, growth) + self._step(stretch)
 
     def _step(self, stretch: i64) -> i64:
-        return min(self._probe_step, self._steady_rate >> 1) >> stretch
+        """A slow connection's is smaller, or many of them would hold a long queue."""
+        return min(self._probe_step, (self._steady_rate >> 2) + (self._probe_step >> 4)) >> stretch

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from rocekit_sim.model.congestion.arithmetic import FULL, fade, quotient
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
 from rocekit_sim.model.congestion.flow_table import UNKNOWN, FlowTable
-from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator, Limiter
+from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
+from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import MARK
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
