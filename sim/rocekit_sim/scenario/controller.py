@@ -31,11 +31,10 @@ def fit_controller(
             raise scenario.error(("controller", name), str(error).partition(": ")[2]) from None
     sized = _sizes(scenario, plan, rtt) | {name: chosen[name] for name in chosen if name in sizes}
     window = chosen.get("peer_window") or sized["window"]
-    ack_interval = chosen.get(
-        "ack_interval", 1 if plan.hosts.all_hear_acks() else ControllerSettings().ack_interval
-    )
     # Room for a third more than the base RTT, and for the packets that one ACK covers.
-    path_window = min(max(_packets_in(plan, rtt * 4 // 3) + ack_interval, _LEAST_PATH_WINDOW), window)
+    path = _packets_in(plan, rtt * 4 // 3)
+    ack_interval = chosen.get("ack_interval", _ack_interval(scenario, plan, path))
+    path_window = min(max(path + ack_interval, _LEAST_PATH_WINDOW), window)
     scaled = _timers(rtt, sized["tick_ns"]) | {
         "path_window": path_window if _has_path_window(scenario, plan) and path_window >= 4 else 0,
         "ack_interval": ack_interval,
@@ -57,6 +56,15 @@ def _has_path_window(scenario: Scenario, plan: Plan) -> bool:
     return (
         scenario.settings.recovery == "sack" and plan.hosts.acks_first and {*plan.hosts.controls} != {"lcc"}
     )
+
+
+def _ack_interval(scenario: Scenario, plan: Plan, path: int) -> int:
+    """ACKs take bandwidth. But the path window may shrink to a quarter, which must still ask for one."""
+    if plan.hosts.all_hear_acks():
+        return 1
+    usual = ControllerSettings().ack_interval
+    is_roomy = _has_path_window(scenario, plan) and (path + 2 * usual) // 4 >= 2 * usual
+    return 2 * usual if is_roomy else usual
 
 
 def _too_long(scenario: Scenario, plan: Plan, rtt: int, most: int) -> InputError:
@@ -107,7 +115,8 @@ def _timers(rtt: int, tick: int) -> dict[str, int]:
     return {
         "queued_rtt_ns": min(rtt * 17 // 12, 8 * longest),
         "repeat_ns": min(repeat, longest),
-        "initial_rtt_ns": min(rtt * 7 // 6, 8 * longest),
+        # The first probe comes after twice this, and a short flow that lost its tail waits for it.
+        "initial_rtt_ns": min(rtt * 3 // 4, 8 * longest),
         "poll_ns": max(min(rtt // 3, longest), 1),
         "reorder_min_ns": min(rtt // 12, longest),
         "reorder_max_ns": min(rtt * 6, tick * MAX_REORDER_TICKS),
