@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from rocekit.commands import (
     board,
     captures,
+    claims,
     congestion,
     controller,
     cores,
@@ -30,7 +31,7 @@ from rocekit_spec.errors import InputError, MismatchError, ToolError
 # In the order of --help. A command imports what is heavy inside its function, so that --help is quick.
 _COMMANDS: list[typer.Typer | Callable[..., None]] = [
     *(captures.demo, cores.list_cores, cores.generate, captures.replay, cores.bench, cores.synth),
-    *(network.sim, network.sweep, network.claims, congestion.tune, congestion.closed_loop),
+    *(network.sim, network.sweep, claims.claims, congestion.tune, congestion.closed_loop),
     *(flow_control.place, flow_control.cycles, ib.ib, captures.observe, verification.interop),
     *(captures.dissector, board.board, verification.prove, verification.mutate, verification.coverage),
     *(verification.soak, controller.rates, controller.stress, doctor.doctor),

@@ -18,7 +18,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
@@ -45,12 +45,17 @@ class _BuildFinder(importlib.abc.MetaPathFinder):
         return None
 
 
-def source_hash(*, everything: bool = False) -> str:
-    """Of what is compiled, or else of ``everything`` that decides a simulation's result."""
+def source_hash(*, everything: bool = False, without: Collection[str] = ()) -> str:
+    """Of what is compiled, or else of ``everything`` that decides a simulation's result.
+
+    The modules named in ``without`` are left out.
+    """
     files = [*extensions.sources(_SPEC, _SIM, _families_apart() or extensions.FAMILIES).values()]
     files.append(Path(extensions.__file__))
     if everything:
         files = sorted([*_SPEC.rglob("*.py"), *_SIM.rglob("*.py"), *_SIM.rglob("*.cdf")])
+    left_out = {_source_file(module) for module in without}
+    files = [file for file in files if file not in left_out]
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
@@ -176,6 +181,11 @@ def _compile(work: Path, apart: list[str]) -> subprocess.CompletedProcess[bytes]
         shutil.rmtree(stale)
     command = [sys.executable, "-P", extensions.__file__, *apart]
     return subprocess.run(command, cwd=work, stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def _source_file(module: str) -> Path:
+    package, *parts = module.split(".")
+    return {_SPEC.name: _SPEC, _SIM.name: _SIM}[package].joinpath(*parts).with_suffix(".py")
 
 
 def _file_name(module: str) -> str:

@@ -1,18 +1,16 @@
 """What a claim is, and the simulator runs that it may ask for."""
 
-import statistics
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from rocekit.console import progress
-from rocekit.network.workers import Files, run_bundles, summary_only
+from rocekit.claims.cells import Cell, Changes
+from rocekit.network.saved_runs import Result, SavedRuns, Task
+from rocekit.network.workers import summary_only
 from rocekit_sim.report.summary import Summary
-from rocekit_sim.scenario.loading import BUNDLED, load_scenario
 from rocekit_spec.errors import InputError
 
 Case = TypeVar("Case", bound=Hashable)
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -37,35 +35,42 @@ class UnfinishedError(Exception):
 
 @dataclass(frozen=True)
 class Trials:
+    """Rows that ask for the same run share it. ``title`` heads the progress bar."""
+
     seeds: list[int]
-    jobs: int | None
+    runs: SavedRuns
+    title: str = "Claims"
 
     def first_seed(self) -> "Trials":
-        return Trials(self.seeds[:1], self.jobs)
+        return replace(self, seeds=self.seeds[:1])
 
-    def results(
-        self, task: Callable[[Files], Result], scenario: str, cases: Iterable[Mapping[str, object]]
-    ) -> list[Result]:
-        """What a worker's task gives for each set of changes to a bundled scenario."""
-        bundles = [load_scenario(BUNDLED / f"{scenario}.toml", changes).bundle() for changes in cases]
-        results = {}
-        with progress(f"Simulating {scenario}", len(bundles)) as advance:
-            for index, result in run_bundles(task, bundles, jobs=self.jobs):
-                if isinstance(result, InputError):
-                    raise result
-                results[index] = result
-                advance(1)
-        return [results[index] for index in range(len(bundles))]
+    def results(self, task: Task, cells: Iterable[Cell]) -> list[Result]:
+        """What a worker's task gives for each cell, which names its own seed."""
+        results = []
+        for result in self.runs.results(task, [cell.load() for cell in cells], self.title):
+            if isinstance(result, InputError):
+                raise result
+            results.append(result)
+        return results
+
+    def summaries(self, cells: Mapping[Case, Cell]) -> dict[Case, list[Summary]]:
+        """For each cell, the summary of each seed, finished or not."""
+        seeded = (cell | {"seed": seed} for cell in cells.values() for seed in self.seeds)
+        results = iter(self.results(summary_only, seeded))
+        return {case: [next(results) for _ in self.seeds] for case in cells}
 
     def run(
-        self, scenario: str, cases: Mapping[Case, Mapping[str, object]], *, must_finish: bool = True
+        self, scenario: str, cases: Mapping[Case, Changes], *, must_finish: bool = True
     ) -> dict[Case, list[Summary]]:
-        """For each set of changes to a bundled scenario, the summary of each seed."""
-        changes = {(case, seed): {**cases[case], "seed": seed} for case in cases for seed in self.seeds}
-        runs = dict(zip(changes, self.results(summary_only, scenario, changes.values()), strict=True))
+        """The ``summaries`` for sets of changes to one bundled scenario."""
+        runs = self.summaries({case: Cell(scenario, changes) for case, changes in cases.items()})
         if must_finish:
-            require_finished({f"{scenario} {case}, seed {seed}": runs[case, seed] for case, seed in runs})
-        return {case: [runs[case, seed] for seed in self.seeds] for case in cases}
+            self.require_finished({f"{scenario} {case}": each for case, each in runs.items()})
+        return runs
+
+    def require_finished(self, runs: Mapping[str, list[Summary]]) -> None:
+        seeded = ((name, *it) for name in runs for it in zip(self.seeds, runs[name], strict=True))
+        require_finished({f"{name}, seed {seed}": run for name, seed, run in seeded})
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Claim:
     def judge(self, trials: Trials) -> Measurement:
         """A row whose flows do not all finish has no figure, and is missed."""
         try:
-            return self.measure(trials)
+            return self.measure(replace(trials, title=self.name))
         except UnfinishedError as error:
             table = Table("Runs that cannot be compared", ["Run", "Why"], [*map(list, error.args)])
             return Measurement({"unfinished_runs": len(error.args)}, False, [table])
@@ -87,9 +92,3 @@ class Claim:
 def require_finished(runs: Mapping[str, Summary]) -> None:
     if unfinished := [(name, run["absent"]) for name, run in runs.items() if run["unfinished"]]:
         raise UnfinishedError(*unfinished)
-
-
-def spread(values: Iterable[float], digits: int = 1) -> str:
-    """The mean of the seeds, and their range."""
-    each = list(values)
-    return f"{statistics.mean(each):.{digits}f} ({min(each):.{digits}f} to {max(each):.{digits}f})"

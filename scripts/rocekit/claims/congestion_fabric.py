@@ -1,187 +1,155 @@
 """PACC, NetCC and LCC against DCQCN, TIMELY and HPCC: completion times in the fabric.
 
-The controller's path window is a congestion control of its own, which would hide those under test. The rows
-are judged with it off, as the hardware has it after a reset, and are shown with it on as well.
-PACC and NetCC are judged as they learn the sender's QP, and are shown as they do if told it.
+A row is judged at the simulator's defaults, on every seed. The tables beside it take only the first.
 """
 
-from collections.abc import Callable
-from statistics import mean
+from collections.abc import Mapping
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
+from rocekit.claims import baselines
+from rocekit.claims.baselines import DCQCN, HPCC, TIMELY, tuned
+from rocekit.claims.cells import BURSTS, FABRIC, LASTING, NO_PATH_WINDOW, Cell, Changes, only_hadoop, under
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.comparison import Comparison, averaged, shown_percents, verdict
+from rocekit.claims.figures import Figure, mean_fct
 from rocekit_sim.report.summary import Summary
 
-_SHORT_BURST = {"workload.0.duration": "10ms", "workload.1.duration": "10ms"}
-_CELLS: dict[str, tuple[str, dict[str, object]]] = {
-    **{
-        f"{sizes} {load}": ("fabric", {"sizes": sizes, "load": load})
-        for sizes in ("websearch", "hadoop")
-        for load in (0.5, 0.7)
-    },
-    "websearch burst": ("burst", {}),
-    # Hadoop's flows are so small that 10 ms bring 4,000 of them.
-    "hadoop burst": ("burst", {"sizes": "hadoop", **_SHORT_BURST}),
-}
-_BURSTS = [cell for cell, (scenario, _) in _CELLS.items() if scenario == "burst"]
-_WINDOWED_CELLS = ["hadoop 0.7", "hadoop burst"]
-_NAMES = {
-    "dcqcn": "DCQCN",
-    "timely": "TIMELY",
-    "hpcc": "HPCC",
-    "pacc": "PACC",
-    "netcc": "NetCC",
-    "lcc": "LCC",
-    "pacc told": "PACC, told",
-    "netcc told": "NetCC, told",
-}
-_TOLD = {f"{cc} told": {"cc": cc, f"{cc}.sender_qp": "told"} for cc in ("pacc", "netcc")}
-_BASELINES = ["dcqcn", "timely", "hpcc"]
-
-Figure = Callable[[Summary], float]
-
-_made: dict[tuple[str, str, bool, int], Summary] = {}
-"""The rows share their baselines."""
+_CELLS = under({"size_classes": True}, FABRIC | BURSTS)
+_NAMES = {"pacc": "PACC", "netcc": "NetCC", "lcc": "LCC"}
+_KEPT, _NEW = "lasting connections", "new connections"
+_CONNECTIONS: dict[str, Changes] = {_KEPT: LASTING, _NEW: {}}
+_MEAN_FCT: dict[str, Figure] = {"Mean FCT, us": mean_fct}
 
 
-def _runs(
-    trials: Trials, ccs: list[str], cells: list[str], *, windowed: bool = False
-) -> dict[tuple[str, str], list[Summary]]:
-    seeds = trials.seeds[:1] if windowed else trials.seeds
-    shared: dict[str, object] = {"size_classes": True} | ({} if windowed else {"path_window": 0})
-    for scenario in ("fabric", "burst"):
-        cases = {
-            (cc, cell): {**_CELLS[cell][1], **shared, **_TOLD.get(cc, {"cc": cc})}
-            for cell in cells
-            for cc in ccs
-            if _CELLS[cell][0] == scenario and any((cc, cell, windowed, seed) not in _made for seed in seeds)
+class _Row:
+    """``judged`` is with that kind of ``connections``."""
+
+    def __init__(self, trials: Trials, cc: str, cells: Mapping[str, Cell], connections: str) -> None:
+        self._first_seed, self._cc, self._cells = trials.first_seed(), cc, cells
+        self._schemes = {_NAMES[cc]: {"cc": cc}, **baselines.controls()}
+        self._connections = connections
+        self._on, self._off = "path window on for both sides", "path window off for both sides"
+        if cc == "lcc":
+            self._on, self._off = (f"LCC's own window, the others' path window {it}" for it in ("on", "off"))
+        self.judged = Comparison(trials, self._schemes, under(_CONNECTIONS[connections], cells))
+
+    def judged_table(self, title: str, figure: Figure, others: list[str] | None = None) -> Table:
+        return self.judged.table(f"{title}; {self._connections}; {self._on}", figure, others or ())
+
+    def tables(self, figures: Mapping[str, Figure]) -> list[Table]:
+        """As judged, with the other kind of connections, and with no path window."""
+        (other,) = _CONNECTIONS.keys() - {self._connections}
+        unbounded = under({**_CONNECTIONS[self._connections], **NO_PATH_WINDOW}, only_hadoop(self._cells))
+        beside = {
+            f"{other}; {self._on}": under(_CONNECTIONS[other], self._cells),
+            f"{self._connections}; {self._off}": unbounded,
         }
-        for (cc, cell), summaries in Trials(seeds, trials.jobs).run(scenario, cases).items():
-            _made.update(
-                {(cc, cell, windowed, seed): run for seed, run in zip(seeds, summaries, strict=True)}
+        tables = [self.judged_table(title, figure) for title, figure in figures.items()]
+        for how, cells in beside.items():
+            comparison = Comparison(self._first_seed, self._schemes, cells)
+            tables += [comparison.table(f"{title}; {how}", figure) for title, figure in figures.items()]
+        return tables
+
+    def told_tables(self) -> list[Table]:
+        told = {f"{_NAMES[self._cc]}, told": {"cc": self._cc, f"{self._cc}.sender_qp": "told"}}
+        return [
+            Comparison(self._first_seed, {**told, **self._schemes}, under(changes, self._cells)).table(
+                f"Mean FCT, us, if the switch were told the sender's QP; {kind}; {self._on}",
+                others=[_NAMES[self._cc], DCQCN, tuned(DCQCN), HPCC],
             )
-    return {(cc, cell): [_made[cc, cell, windowed, seed] for seed in seeds] for cc in ccs for cell in cells}
-
-
-def _mean_fct(run: Summary) -> float:
-    return float(run["fct_us"]["mean"])
+            for kind, changes in _CONNECTIONS.items()
+        ]
 
 
 def _of_class(name: str, statistic: str) -> Figure:
     return lambda run: float(run["fct_us_by_class"][name][statistic])
 
 
-class _Comparison:
-    """One scheme against baselines, seed by seed, since a seed fixes the flows."""
-
-    def __init__(
-        self, trials: Trials, cc: str, baselines: list[str], cells: list[str], *, windowed: bool = False
-    ) -> None:
-        self.cc, self.baselines, self.cells = cc, baselines, cells
-        self.runs = _runs(trials, [*baselines, cc], cells, windowed=windowed)
-
-    def under(self, baseline: str, cell: str, figure: Figure = _mean_fct) -> list[float]:
-        """In percent."""
-        pairs = zip(self.runs[self.cc, cell], self.runs[baseline, cell], strict=True)
-        return [100 * (1 - figure(ours) / figure(theirs)) for ours, theirs in pairs]
-
-    def least_under(self, baseline: str, figure: Figure = _mean_fct) -> float:
-        return min(mean(self.under(baseline, cell, figure)) for cell in self.cells)
-
-    def table(self, title: str, figure: Figure = _mean_fct, baselines: list[str] | None = None) -> Table:
-        others = baselines or self.baselines
-        rows = [
-            [
-                cell,
-                *(f"{mean(map(figure, self.runs[cc, cell])):,.0f}" for cc in [self.cc, *others]),
-                *(spread(self.under(cc, cell, figure)) for cc in others),
-            ]
-            for cell in self.cells
-        ]
-        names = [_NAMES[cc] for cc in others]
-        return Table(title, ["", _NAMES[self.cc], *names, *(f"% under {name}" for name in names)], rows)
-
-
-def _with_path_window(trials: Trials, cc: str, cells: list[str]) -> _Comparison:
-    return _Comparison(trials, cc, ["dcqcn"], cells, windowed=True)
-
-
-def _told(trials: Trials, cc: str) -> Table:
-    told = _Comparison(trials, f"{cc} told", _BASELINES, list(_CELLS))
-    return told.table("Mean FCT, us, if the switch were told the sender's QP")
-
-
-_WINDOWED = "with the path window on, first seed only"
-
-
-def _pacc(trials: Trials) -> Measurement:
-    pacc = _Comparison(trials, "pacc", _BASELINES, list(_CELLS))
-    measured = {f"least_percent_under_{cc}": pacc.least_under(cc) for cc in ("dcqcn", "timely")}
-    fewer = pacc.least_under("dcqcn", _cnps)
-    tables = [
-        pacc.table("Mean FCT, us"),
-        _told(trials, "pacc"),
-        pacc.table("CNPs", _cnps, ["dcqcn"]),
-        _with_path_window(trials, "pacc", _WINDOWED_CELLS).table(f"Mean FCT, us, {_WINDOWED}"),
-    ]
-    met = min(measured.values()) >= 10 and fewer > 0
-    return Measurement(measured | {"least_percent_fewer_cnps": fewer}, met, tables)
-
-
 def _cnps(run: Summary) -> float:
     return float(run["cnps"])
 
 
-def _netcc(trials: Trials) -> Measurement:
-    netcc = _Comparison(trials, "netcc", _BASELINES, list(_CELLS))
-    classes = netcc.runs["netcc", _BURSTS[0]][0]["fct_us_by_class"]
-    figures = {"all": _mean_fct} | {name: _of_class(name, "mean") for name in classes}
-    best = {
-        cc: max(
-            (mean(netcc.under(cc, cell, figure)), f"{cell}, {name}")
-            for cell in _CELLS
-            for name, figure in figures.items()
-        )
-        for cc in ("dcqcn", "timely")
+def _pacc(trials: Trials) -> Measurement:
+    row = _Row(trials, "pacc", _CELLS, _KEPT)
+    least_under = row.judged.least_under
+    figures = {
+        "least_percent_under_dcqcn": least_under(DCQCN),
+        "least_percent_under_timely": least_under(TIMELY),
+        "least_percent_under_tuned_dcqcn": least_under(tuned(DCQCN)),
+        "least_percent_under_tuned_dcqcn_in_bursts": least_under(tuned(DCQCN), cells=BURSTS),
     }
-    over = -netcc.least_under("hpcc")
-    measured = {"most_percent_over_hpcc": over} | {f"best_percent_under_{cc}": best[cc][0] for cc in best}
-    rows = [[_NAMES[cc], where, f"{percent:.1f}"] for cc, (percent, where) in best.items()]
+    fewer = least_under(DCQCN, _cnps)
+    met = fewer > 0 and all(it >= least for it, least in zip(figures.values(), [10, 10, 0, 15], strict=True))
+    tables = [*row.tables(_MEAN_FCT), row.judged_table("CNPs", _cnps, [DCQCN, tuned(DCQCN)])]
+    figures["least_percent_fewer_cnps"] = fewer
+    return verdict(figures, met, tables + row.told_tables(), row.judged.unfinished())
+
+
+def _best_cell(comparison: Comparison, other: str) -> tuple[float, str]:
+    """Of every cell as a whole, and of each of its size classes."""
+    found = []
+    for cell in comparison.cells:
+        runs = [*comparison.runs[comparison.ours, cell], *comparison.runs[other, cell]]
+        classes = [
+            it for it in runs[0]["fct_us_by_class"] if all(it in run["fct_us_by_class"] for run in runs)
+        ]
+        figures = {"all flows": mean_fct} | {name: _of_class(name, "mean") for name in classes}
+        found += [
+            (averaged(comparison.under(other, [cell], figure)), f"{cell}, {name}")
+            for name, figure in figures.items()
+        ]
+    return max(found)
+
+
+def _netcc(trials: Trials) -> Measurement:
+    row = _Row(trials, "netcc", _CELLS, _KEPT)
+    best = {it: _best_cell(row.judged, it) for it in baselines.controls(DCQCN, TIMELY)}
+    over = -row.judged.least_under(HPCC)
+    figures = {
+        "most_percent_over_hpcc": over,
+        "most_percent_over_tuned_hpcc": -row.judged.least_under(tuned(HPCC)),
+        **{f"best_percent_under_{it.lower().replace(' ', '_')}": best[it][0] for it in best},
+    }
+    rows = [[other, where, shown_percents([percent])] for other, (percent, where) in best.items()]
     tables = [
-        netcc.table("Mean FCT, us"),
-        _told(trials, "netcc"),
-        netcc.table("Mean FCT under 10 KB, us", figures["under 10 KB"]),
-        Table("Where NetCC gains most", ["Against", "Cell and size class", "% under"], rows),
-        _with_path_window(trials, "netcc", _WINDOWED_CELLS).table(f"Mean FCT, us, {_WINDOWED}"),
+        *row.tables(_MEAN_FCT),
+        row.judged_table("Mean FCT under 10 KB, us", _of_class("under 10 KB", "mean")),
+        Table(
+            "NetCC's best cell or size class, as judged. The first table has every cell",
+            ["Against", "Best cell and size class", "% under"],
+            rows,
+        ),
+        *row.told_tables(),
     ]
-    met = over <= 10 and best["dcqcn"][0] >= 50 and best["timely"][0] >= 70
-    return Measurement(measured, met, tables)
+    met = over <= 10 and best[DCQCN][0] >= 50 and best[TIMELY][0] >= 70
+    return verdict(figures, met, tables, row.judged.unfinished())
 
 
 def _lcc(trials: Trials) -> Measurement:
-    lcc = _Comparison(trials, "lcc", _BASELINES, _BURSTS)
-    windowed = _with_path_window(trials, "lcc", _WINDOWED_CELLS[1:])
+    row = _Row(trials, "lcc", {name: _CELLS[name] for name in BURSTS}, _NEW)
     short, long = _of_class("under 100 KB", "p99"), _of_class("over 1 MB", "mean")
-    under, over = lcc.least_under("dcqcn", short), -lcc.least_under("dcqcn", long)
-    titles = {"p99 FCT under 100 KB, us": short, "Mean FCT over 1 MB, us": long}
-    tables = [lcc.table(title, figure) for title, figure in titles.items()]
-    tables += [windowed.table(f"{title}, {_WINDOWED}", figure) for title, figure in titles.items()]
-    measured = {"short_p99_percent_under_dcqcn": under, "long_mean_percent_over_dcqcn": over}
-    return Measurement(measured, under >= 50 and over <= 15, tables)
+    figures = {}
+    for key, other in {"dcqcn": DCQCN, "tuned_dcqcn": tuned(DCQCN)}.items():
+        figures[f"short_p99_percent_under_{key}"] = row.judged.least_under(other, short)
+        figures[f"long_mean_percent_over_{key}"] = -row.judged.least_under(other, long)
+    met = figures["short_p99_percent_under_dcqcn"] >= 50 and figures["long_mean_percent_over_dcqcn"] <= 15
+    tables = row.tables({"p99 FCT under 100 KB, us": short, "Mean FCT over 1 MB, us": long})
+    return verdict(figures, met, tables, row.judged.unfinished())
 
 
 CLAIMS = [
     Claim(
         "pacc-fct",
         "mean FCT 6-69% better than existing schemes, with less feedback",
-        "fabric and burst, QP learnt: mean FCT at least 10% under DCQCN and under TIMELY in every cell; "
+        "fabric and burst, QP learnt, lasting connections: mean FCT at least 10% under published DCQCN and "
+        "TIMELY in every cell; against tuned DCQCN no worse in any, and 15% better in the bursts; "
         "fewer CNPs than DCQCN",
         _pacc,
     ),
     Claim(
         "netcc-fct",
         "comparable to HPCC; up to 50% under DCQCN and 70% under TIMELY",
-        "fabric and burst, QP learnt: mean FCT within 10% of HPCC in every cell; the best cell or size class "
-        "50% under DCQCN and 70% under TIMELY",
+        "fabric and burst, QP learnt, lasting connections: mean FCT within 10% of HPCC in every cell; "
+        "the best cell or size class 50% under DCQCN and 70% under TIMELY",
         _netcc,
     ),
     Claim(

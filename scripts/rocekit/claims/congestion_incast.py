@@ -1,43 +1,34 @@
-"""PACC and LCC with long flows: utilisation, fairness, queues and settling.
-
-Each must hold with the controller's path window both on, as the simulator has it, and off.
-"""
+"""PACC and LCC with long flows: utilisation, fairness, queues and settling."""
 
 from collections.abc import Sequence
 from statistics import mean
 
 import numpy as np
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
+from rocekit.claims import baselines
+from rocekit.claims.cells import Changes
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.figures import spread, steady
 from rocekit_sim.report.summary import Summary
 from rocekit_spec.congestion.markers import PaccSettings
 
 _SENDERS = (2, 16, 64, 256)
-_WINDOWS: dict[str, dict[str, object]] = {"on": {}, "off": {"path_window": 0}}
 _JOIN_US = 1000
 _SMOOTHING_US = 40
 _SETTLED = 0.1
+_PATH_WINDOW, _OWN_WINDOW = "path window on", "its own window"
 
-_Incasts = dict[tuple[int, str], list[Summary]]
+_Incasts = dict[int, list[Summary]]
 
 
-def _incasts(trials: Trials, cc: str, more: dict[str, object] | None = None) -> _Incasts:
-    cases = {
-        (senders, window): {"cc": cc, "hosts": senders + 1, "bottleneck": [senders + 1, senders], **changes}
-        | (more or {})
-        for senders in _SENDERS
-        for window, changes in _WINDOWS.items()
-    }
+def _incasts(trials: Trials, changes: Changes) -> _Incasts:
+    cases = {count: {"hosts": count + 1, "bottleneck": [count + 1, count], **changes} for count in _SENDERS}
     return trials.run("incast", cases, must_finish=False)
-
-
-def _steady(runs: list[Summary], name: str, scale: float = 1) -> list[float]:
-    return [run["steady"][name] * scale for run in runs]
 
 
 def _worst(runs: _Incasts, senders: Sequence[int], suffix: str = "") -> dict[str, float]:
     def each(name: str) -> list[float]:
-        return [mean(_steady(runs[count, window], name)) for count in senders for window in _WINDOWS]
+        return [mean(steady(runs[count], name)) for count in senders]
 
     return {
         f"least_utilisation{suffix}": min(each("utilisation")),
@@ -47,24 +38,23 @@ def _worst(runs: _Incasts, senders: Sequence[int], suffix: str = "") -> dict[str
     }
 
 
-def _table(name: str, runs: _Incasts) -> Table:
+def _table(name: str, runs: _Incasts, window: str = _PATH_WINDOW) -> Table:
     rows = [
         [
             str(senders),
-            window,
-            spread(_steady(summaries, "utilisation", 100)),
-            spread(_steady(summaries, "jain"), 3),
-            spread(_steady(summaries, "queue_bytes", 0.001)),
-            f"{mean(_steady(summaries, 'queueing_us')):.2f}",
+            spread(steady(summaries, "utilisation", 100)),
+            spread(steady(summaries, "jain"), 3),
+            spread(steady(summaries, "queue_bytes", 0.001)),
+            f"{mean(steady(summaries, 'queueing_us')):.2f}",
         ]
-        for (senders, window), summaries in runs.items()
+        for senders, summaries in runs.items()
     ]
-    headings = ["Senders", "Path window", "Utilisation, %", "Jain", "Mean queue, KB", "Queueing, us"]
-    return Table(f"{name}: the last third of 12 ms", headings, rows)
+    headings = ["Senders", "Utilisation, %", "Jain", "Mean queue, KB", "Queueing, us"]
+    return Table(f"{name}: the last third of 12 ms; {window}", headings, rows)
 
 
 def _pacc(trials: Trials) -> Measurement:
-    runs = _incasts(trials, "pacc")
+    runs = _incasts(trials, {"cc": "pacc"})
     worst = _worst(runs, _SENDERS[:3])
     met = (
         worst["least_utilisation"] >= 0.95
@@ -73,8 +63,8 @@ def _pacc(trials: Trials) -> Measurement:
     )
     tables = [
         _table("PACC", runs),
-        _table("PACC, told the sender's QP", _incasts(trials, "pacc", {"pacc.sender_qp": "told"})),
-        _table("DCQCN", _incasts(trials, "dcqcn")),
+        _table("PACC, told the sender's QP", _incasts(trials, {"cc": "pacc", "pacc.sender_qp": "told"})),
+        *(_table(name, _incasts(trials, it)) for name, it in baselines.controls(baselines.DCQCN).items()),
     ]
     return Measurement(worst | {"target_bytes": PaccSettings.target}, met, tables)
 
@@ -117,11 +107,11 @@ def _settling(trials: Trials) -> dict[str, list[float]]:
 
 
 def _lcc(trials: Trials) -> Measurement:
-    runs, settling = _incasts(trials, "lcc"), _settling(trials)
-    trunk = trials.run("trunk", _WINDOWS, must_finish=False)
+    runs, settling = _incasts(trials, {"cc": "lcc"}), _settling(trials)
+    trunk = trials.run("trunk", {2: {}}, must_finish=False)
     measured = _worst(runs, _SENDERS[:3]) | _worst(runs, _SENDERS[3:], "_at_256")
     measured["slowest_settling_us"] = max(map(mean, settling.values()))
-    measured["mid_fabric_jain"] = min(mean(_steady(summaries, "jain")) for summaries in trunk.values())
+    measured["mid_fabric_jain"] = mean(steady(trunk[2], "jain"))
     least = {"least_utilisation": 0.94, "least_jain": 0.99, "mid_fabric_jain": 0.9}
     least |= {"least_utilisation_at_256": 0.94, "least_jain_at_256": 0.98}
     most = {"most_queueing_us": 2, "most_queueing_us_at_256": 6, "slowest_settling_us": 300}
@@ -130,9 +120,9 @@ def _lcc(trials: Trials) -> Measurement:
     )
     rows = [[event, spread(times, 0)] for event, times in settling.items()]
     tables = [
-        _table("LCC", runs),
+        _table("LCC", runs, _OWN_WINDOW),
         Table("Until every rate stays within 10% of its share", ["Flows", "us"], rows),
-        _table("Two flows that share a mid-fabric link", {(2, window): trunk[window] for window in trunk}),
+        _table("Two flows that share a mid-fabric link", trunk, _OWN_WINDOW),
     ]
     return Measurement(measured, met, tables)
 

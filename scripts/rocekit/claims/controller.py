@@ -2,7 +2,8 @@
 
 import statistics
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.figures import spread
 from rocekit.cores import CONTROLLER
 from rocekit_spec.sack.parameters import ControllerParameters
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.figures import spread
 from rocekit_sim.report.summary import Summary
 from rocekit_sim.scenario.loading import BUNDLED, load_scenario
 

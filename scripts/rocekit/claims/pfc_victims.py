@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import mean
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, require_finished, spread
+from rocekit.claims.cells import Cell
+from rocekit.claims.claim import Claim, Measurement, Table, Trials, require_finished
+from rocekit.claims.figures import spread
 from rocekit.claims.pfc_deadlock import ring_runs, ring_table
+from rocekit.network.saved_runs import Result
 from rocekit.network.workers import Files, full_results
 from rocekit_sim.report.summary import Summary
 from rocekit_sim.scenario.loading import BUNDLED, load_scenario
@@ -41,20 +44,20 @@ class _Outcome:
         return not any(self.summary.get(name) for name in ("drops", "reordered"))
 
 
-def _outcome(bundle: Files) -> _Outcome:
+def _outcome(bundle: Files) -> Result:
     files = full_results(bundle)
     flows, victims = (
         csv.DictReader(files[name].decode().splitlines()) for name in ("flows.csv", "victims.csv")
     )
-    return _Outcome(
-        json.loads(files["summary.json"]),
-        [float(row["fct_us"] or "inf") for row in flows],
-        [int(row["flow"]) for row in victims],
-    )
+    return {
+        "summary": json.loads(files["summary.json"]),
+        "fct_us": [float(row["fct_us"] or "inf") for row in flows],
+        "victims": [int(row["flow"]) for row in victims],
+    }
 
 
 def _run(trials: Trials, scenario: str, cases: list[Mapping[str, object]]) -> list[_Outcome]:
-    outcomes = trials.results(_outcome, scenario, cases)
+    outcomes = [_Outcome(**it) for it in trials.results(_outcome, (Cell(scenario, case) for case in cases))]
     require_finished({f"{scenario} {case}": it.summary for case, it in zip(cases, outcomes, strict=True)})
     return outcomes
 

@@ -8,7 +8,7 @@ import rocekit.claims
 from rocekit.claims.claim import Claim
 from rocekit_spec.errors import InputError, nearest
 
-_ORDER = ["sack", "controller", "pacc", "netcc", "lcc", "pfc", "ib"]
+_ORDER = ["sack", "multipath", "controller", "cc", "pacc", "netcc", "lcc", "pfc", "ib"]
 
 
 def all_claims() -> list[Claim]:

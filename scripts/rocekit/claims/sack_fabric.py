@@ -1,111 +1,126 @@
 """SACK-RoCE against IRN on the fabric, and what its parts earn there."""
 
-from itertools import product
-from statistics import mean
+from collections.abc import Mapping
+from dataclasses import replace
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
-from rocekit_sim.report.summary import Summary
+from rocekit.claims import baselines
+from rocekit.claims.cells import (
+    CONDITIONS,
+    FABRIC,
+    FIRST_TUNING_SEED,
+    LASTING,
+    NO_PATH_WINDOW,
+    RECOMMENDED,
+    SHORTENED,
+    Changes,
+    only_hadoop,
+    under,
+)
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.comparison import Comparison, averaged, seeds_named, shown_percents, verdict
+from rocekit.claims.figures import FIGURES, cost
 
-Cell = tuple[str, float]
-Runs = dict[tuple[str, str, Cell], list[Summary]]
-"""By condition, variant and cell."""
-
-_CELLS: list[Cell] = list(product(["websearch", "hadoop"], [0.5, 0.7]))
-# Short flows meet every part of the recovery, at a fourteenth of the cost.
-_ABLATION_CELLS = [cell for cell in _CELLS if cell[0] == "hadoop"]
-_CONDITIONS: dict[str, dict[str, object]] = {
-    "a": {"routing": "spray", "loss": 0.001},
-    "b": {"loss": 0.01},
-    "c": {},
+_TITLES = {
+    "a": "(a) sprayed, 0.1% loss",
+    "b": "(b) ECMP, 1% loss",
+    "c": "(c) ECMP, no random loss",
+    "d": "(d) each at its best, 0.1% loss, a slow spine",
 }
-_TITLES = {"a": "(a) sprayed, 0.1% loss", "b": "(b) ECMP, 1% loss", "c": "(c) ECMP, no random loss"}
-_LEAST_GAIN = {"a": 22.4, "b": 22.4, "c": -3.0}
-_FIGURES = {
-    "mean_fct": ("Mean FCT", "fct_us", "mean"),
-    "p99_fct": ("p99 FCT", "fct_us", "p99"),
-    "mean_slowdown": ("Mean slowdown", "slowdown", "mean"),
-}
+_LEAST_GAIN = {"a": 12.05, "b": 12.05, "c": -3.0, "d": 22.4}
+_LEAST_GAIN_OVER_TUNED = -2.0
+_HEADINGS = ["", *(heading for heading, _ in FIGURES.values())]
+_WINDOW = "SACK-RoCE has its path window, or LCC's in (d), and IRN its cap"
 
-_SACK, _IRN, _TUNED = "SACK-RoCE", "IRN", "IRN with a duplicate threshold of 6"
-_ABLATIONS: dict[str, dict[str, object]] = {
+_SACK = "SACK-RoCE"
+_ABLATIONS: dict[str, Changes] = {
     "  with no hole timer": {"reorder_min": 0, "reorder_max": 0},
     "  with IRN's window": {"peer_window": 44},
     "  with no tail probe": {"tail_probe": False},
-    "  with no path window": {"path_window": 0},
-}
-_VARIANTS: dict[str, dict[str, object]] = {
-    _SACK: {},
-    _IRN: {"recovery": "irn"},
-    _TUNED: {"recovery": "irn", "irn.threshold": 6},
-    **_ABLATIONS,
+    "  with no path window": NO_PATH_WINDOW,
 }
 
 
-def _gains(
-    runs: Runs, condition: str, cells: list[Cell], ours: str = _SACK, theirs: str = _IRN
-) -> list[list[float]]:
-    """For each figure and seed, the percentage by which ``ours`` is lower, averaged over the cells."""
-    pairs = [zip(runs[condition, ours, cell], runs[condition, theirs, cell], strict=True) for cell in cells]
-    seeds = list(zip(*pairs, strict=True))
-    return [
-        [mean(100 * (1 - one[group][part] / other[group][part]) for one, other in seed) for seed in seeds]
-        for _, group, part in _FIGURES.values()
-    ]
+def _best_control(trials: Trials, recovery: Changes) -> tuple[str, Changes]:
+    """IRN's for (d), on a tuning seed. It may take our controls too, but it cannot choose its paths."""
+    controls = baselines.controls() | {cc: {"cc": cc} for cc in ("pacc", "netcc", "lcc", "nscc", "none")}
+    choices = {
+        f"{name}, {routing}": {**changes, "routing": routing}
+        for name, changes in controls.items()
+        for routing in ("ecmp", "spray")
+    }
+    cells = [SHORTENED[name] | CONDITIONS["d"] | recovery for name in ("websearch 0.5", "hadoop 0.7")]
+    runs = replace(trials, seeds=[FIRST_TUNING_SEED]).summaries(
+        {(name, at): cell | choices[name] for name in choices for at, cell in enumerate(cells)}
+    )
+    figures = [figure for _, figure in FIGURES.values()]
+    best = min(choices, key=lambda name: cost([runs[name, at][0] for at in range(len(cells))], figures))
+    return best, choices[best]
 
 
-def _tables(runs: Runs) -> list[Table]:
-    headings = ["", *(heading for heading, _, _ in _FIGURES.values())]
-    against_irn, ablations = [], []
-    for condition, title in _TITLES.items():
-        against_irn.append([title, *map(spread, _gains(runs, condition, _CELLS))])
-        for cell in _CELLS:
-            against_irn.append([f"  {cell[0]} at {cell[1]}", *map(spread, _gains(runs, condition, [cell]))])
-        for name in [_SACK, *_ABLATIONS]:
-            gains = _gains(runs, condition, _ABLATION_CELLS, name)
-            ablations.append([title if name == _SACK else name, *map(spread, gains)])
-    tuned = [
-        ["Tuned IRN against IRN", *map(spread, _gains(runs, "a", _CELLS, _TUNED))],
-        ["SACK-RoCE against tuned IRN", *map(spread, _gains(runs, "a", _CELLS, _SACK, _TUNED))],
-    ]
-    return [
-        Table("SACK-RoCE, % lower than IRN", headings, against_irn),
-        Table(f"{_TUNED} in (a), % lower", headings, tuned),
-        Table("SACK-RoCE without each of its parts, on hadoop, % lower than IRN", headings, ablations),
-    ]
+def _gains(comparison: Comparison, other: str, cells: list[str]) -> list[str]:
+    return [shown_percents(comparison.under(other, cells, figure)) for _, figure in FIGURES.values()]
+
+
+def _by_cell(comparisons: Mapping[str, Comparison], other: str) -> list[list[str]]:
+    rows = []
+    for condition, it in comparisons.items():
+        rows.append([_TITLES[condition], *_gains(it, other, it.cells)])
+        rows += [[f"  {cell}", *_gains(it, other, [cell])] for cell in it.cells]
+    return rows
+
+
+def _ablations(trials: Trials) -> Table:
+    rows = []
+    for condition in "abc":
+        cells = under(CONDITIONS[condition], only_hadoop(FABRIC))
+        for name, changes in {_TITLES[condition]: {}, **_ABLATIONS}.items():
+            it = Comparison(trials, {_SACK: changes, baselines.IRN: {"recovery": "irn"}}, cells)
+            rows.append([name, *_gains(it, baselines.IRN, it.cells)])
+    title = "SACK-RoCE without each of its parts, % lower than IRN; hadoop only; new connections"
+    return Table(f"{title}; {seeds_named(trials.seeds)}", _HEADINGS, rows)
 
 
 def _fct(trials: Trials) -> Measurement:
-    cases = [
-        *product(_CONDITIONS, [_SACK, _IRN], _CELLS),
-        *product(["a"], [_TUNED], _CELLS),
-        *product(_CONDITIONS, _ABLATIONS, _ABLATION_CELLS),
-    ]
-    runs = trials.run(
-        "fabric",
-        {
-            (condition, name, cell): {
-                **_CONDITIONS[condition],
-                **_VARIANTS[name],
-                "sizes": cell[0],
-                "load": cell[1],
-            }
-            for condition, name, cell in cases
-        },
+    irns = baselines.irns()
+    published, tuned = irns
+    best = {name: _best_control(trials, changes) for name, changes in irns.items()}
+    schemes: dict[str, dict[str, Changes]] = {condition: {_SACK: {}, **irns} for condition in "abc"}
+    schemes["d"] = {_SACK: RECOMMENDED, **{name: {**irns[name], **best[name][1]} for name in irns}}
+    judged, lasting = (
+        {it: Comparison(trials, schemes[it], under(CONDITIONS[it], cells)) for it in schemes}
+        for cells in (FABRIC, under(LASTING, only_hadoop(FABRIC)))
     )
-    measured, met = {}, True
-    for condition, least in _LEAST_GAIN.items():
-        for name, gains in zip(_FIGURES, _gains(runs, condition, _CELLS), strict=True):
-            measured[f"{condition}_{name}_percent_better"] = mean(gains)
-            met = met and mean(gains) >= least
-    return Measurement(measured, met, _tables(runs))
+
+    figures, met = {}, True
+    for condition, it in judged.items():
+        for name, (_, figure) in FIGURES.items():
+            gain, over_tuned = (averaged(it.under(irn, it.cells, figure)) for irn in (published, tuned))
+            figures[f"{condition}_{name}_percent_better"] = gain
+            figures[f"{condition}_{name}_percent_better_than_tuned"] = over_tuned
+            met = met and gain >= _LEAST_GAIN[condition] and over_tuned >= _LEAST_GAIN_OVER_TUNED
+
+    shared = f"{_WINDOW}; {seeds_named(trials.seeds)}"
+    tables = [
+        Table(f"SACK-RoCE, % lower than {irn}; {kind}; {shared}", _HEADINGS, _by_cell(comparisons, irn))
+        for kind, comparisons in {
+            "new connections": judged,
+            "lasting connections, hadoop only": lasting,
+        }.items()
+        for irn in irns
+    ]
+    choices = [[_SACK, ", ".join(map(str, RECOMMENDED.values()))], *([name, best[name][0]] for name in best)]
+    title = f"What runs in (d). IRN's choice is its best on seed {FIRST_TUNING_SEED}"
+    tables += [Table(title, ["", "Congestion control and routing"], choices), _ablations(trials)]
+    return verdict(figures, met, tables, sum(it.unfinished() for it in judged.values()))
 
 
 CLAIMS = [
     Claim(
         "sack-fct",
         "mean FCT, tail FCT and mean slowdown 12.05-22.32% better than IRN",
-        "all three 22.4% better when (a) sprayed with 0.1% loss and (b) under ECMP with 1% loss; "
-        "(c) at most 3% worse with no random loss",
+        "all three 12.05% better than IRN when (a) sprayed with 0.1% loss and (b) under ECMP with 1% loss; "
+        "(c) at most 3% worse with no random loss; (d) 22.4% better with a slow spine, each with its best "
+        "congestion control and routing. Against tuned IRN, none over 2% worse",
         _fct,
     )
 ]

@@ -1,12 +1,17 @@
 """SACK-RoCE in an incast that overflows the switch's buffer."""
 
+import math
 from statistics import mean
 
-from rocekit.claims.claim import Claim, Measurement, Table, Trials, spread
+from rocekit.claims import baselines
+from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.comparison import verdict
+from rocekit.claims.figures import all_finished, longest_fct, mean_fct, shown
 from rocekit_sim.report.summary import Summary
 
-_SACK, _IRN, _GBN = "SACK-RoCE", "IRN", "Go-back-N"
-_RECOVERIES = {_SACK: "sack", _IRN: "irn", _GBN: "gbn"}
+_SACK, _GBN = "SACK-RoCE", "Go-back-N"
+_WINDOW = "SACK-RoCE has its path window, and IRN its cap"
+_RECOVERIES = {_SACK: "sack", baselines.IRN: "irn", _GBN: "gbn"}
 _INCAST: dict[str, object] = {
     "hosts": 257,
     "size": "128KB",
@@ -35,36 +40,36 @@ _WINDOWS: dict[str, dict[str, object]] = {
 }
 
 
-def _fcts(runs: list[Summary], part: str = "mean") -> list[float]:
-    return [run["fct_us"][part] for run in runs]
-
-
-def _resends(runs: list[Summary]) -> list[float]:
-    return [run["retransmissions"] for run in runs]
+def _resends(run: Summary) -> float:
+    return float(run["retransmissions"])
 
 
 def _row(name: str, runs: list[Summary]) -> list[str]:
-    return [name, spread(_fcts(runs), 0), spread(_fcts(runs, "max"), 0), spread(_resends(runs), 0)]
+    return [name, *(shown(runs, figure, 0) for figure in (mean_fct, longest_fct, _resends))]
 
 
 def _incast(trials: Trials) -> Measurement:
-    cases = {
-        (cell, name): _INCAST | _CELLS[cell] | {"recovery": recovery}
-        for cell in _CELLS
-        for name, recovery in _RECOVERIES.items()
-    }
-    runs = trials.run("incast", cases | {(_JUDGED, name): _INCAST | it for name, it in _WINDOWS.items()})
-    fct = {recovery: mean(_fcts(runs[_JUDGED, name])) for name, recovery in _RECOVERIES.items()}
-    resends = {recovery: mean(_resends(runs[_JUDGED, name])) for name, recovery in _RECOVERIES.items()}
-    headings = ["", "Mean FCT (us)", "Longest FCT (us)", "Resends"]
-    judged = [_row(name, runs[_JUDGED, name]) for name in [*_RECOVERIES, *_WINDOWS]]
-    others = [_row(f"{cell}: {name}", runs[cell, name]) for cell, name in cases if cell != _JUDGED]
-    return Measurement(
-        {f"{name}_mean_fct_us": fct[name] for name in fct}
-        | {f"{name}_resends": resends[name] for name in resends},
-        fct["sack"] <= min(fct["irn"], fct["gbn"]) and resends["sack"] < resends["irn"],
-        [Table(f"{_JUDGED}, DCQCN, no PFC", headings, judged), Table("Other incasts", headings, others)],
+    variants = {_SACK: {"recovery": "sack"}, **baselines.irns(), _GBN: {"recovery": "gbn"}}
+    cases = {(cell, it): {**_INCAST, **_CELLS[cell], **variants[it]} for cell in _CELLS for it in variants}
+    windows = {(_JUDGED, name): _INCAST | changes for name, changes in _WINDOWS.items()}
+    runs = trials.run("incast", cases | windows, must_finish=False)
+    figures = {}
+    for name, recovery in _RECOVERIES.items():
+        each = runs[_JUDGED, name]
+        for key, figure in {"mean_fct_us": mean_fct, "resends": _resends}.items():
+            figures[f"{recovery}_{key}"] = mean(map(figure, each)) if all_finished(each) else math.inf
+    met = (
+        figures["sack_mean_fct_us"] <= min(figures["irn_mean_fct_us"], figures["gbn_mean_fct_us"])
+        and figures["sack_resends"] < figures["irn_resends"]
     )
+    headings = ["", "Mean FCT (us)", "Longest FCT (us)", "Resends"]
+    judged = [_row(name, runs[_JUDGED, name]) for name in [*variants, *_WINDOWS]]
+    others = [_row(f"{cell}: {name}", runs[cell, name]) for cell, name in cases if cell != _JUDGED]
+    tables = [
+        Table(f"{_JUDGED}, DCQCN, no PFC; {_WINDOW}", headings, judged),
+        Table(f"Other incasts; {_WINDOW}", headings, others),
+    ]
+    return verdict(figures, met, tables, sum(bool(run["unfinished"]) for run in runs[_JUDGED, _SACK]))
 
 
 CLAIMS = [

@@ -1,19 +1,24 @@
 """What SACK-RoCE stores beyond go-back-N."""
 
+from rocekit.claims.baselines import irn_state_bits
 from rocekit.claims.claim import Claim, Measurement, Table, Trials
+from rocekit.claims.tuned import tuned_settings
 from rocekit_spec.sack.parameters import ControllerParameters
 
 _MOST_BYTES = 16
-_IRN_BITS = 5 * 128 + 160
 
 
 def _storage(trials: Trials) -> Measurement:
     parameters = ControllerParameters()
     bits = parameters.sack_context_bits
     pool = f"{parameters.pages} pages of {parameters.page_size} packets"
+    irn = {"IRN, as published": irn_state_bits({})}
+    irn |= {
+        f"IRN, tuned for the {it}": irn_state_bits(tuned_settings("irn", it)) for it in ("fabric", "line")
+    }
     rows = [
         ["SACK-RoCE", str(bits), f"{bits / 8:g}", pool],
-        ["IRN, as published", str(_IRN_BITS), f"{_IRN_BITS / 8:g}", "none"],
+        *([name, str(it), f"{it / 8:g}", "none"] for name, it in irn.items()),
     ]
     table = Table(
         "A connection's state beyond go-back-N, in both directions",

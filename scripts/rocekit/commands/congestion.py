@@ -1,6 +1,7 @@
 """The commands on congestion control: ``tune`` and ``closed-loop``."""
 
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,15 +9,20 @@ import typer
 
 from rocekit.commands import options
 from rocekit.commands.options import Json
-from rocekit.console import print_json, progress, stdout, warn
+from rocekit.commands.resuming import resumable
+from rocekit.console import note, print_json, progress, stdout, warn
 from rocekit.files import check_file, output_file
 from rocekit.native import use_compiled_simulator
 from rocekit.tables import print_table
 from rocekit_spec import units
 from rocekit_spec.errors import InputError
 
+_LINK_OPTIONS = ["rate", "rtt", "flows", "simulate", "sender_qp"]
+_SEARCH_OPTIONS = ["budget", "seed", "jobs", "scheduler"]
+
 
 def tune(
+    context: typer.Context,
     rate: Annotated[str, typer.Option(help="The link's rate.")] = "40Gbps",
     rtt: Annotated[str, typer.Option(help="The base RTT.")] = "8us",
     flows: Annotated[
@@ -27,11 +33,35 @@ def tune(
         Literal["learnt", "told"], typer.Option(help="How the switch gets the sender's QP.")
     ] = "learnt",
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .png, .svg or .pdf file for the stable region.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="A .png, .svg or .pdf file for the stable region. With --scheme, a folder."
+        ),
     ] = None,
+    schemes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--scheme",
+            metavar="NAME",
+            help="Search the settings of dcqcn, timely, hpcc, irn, pacc, netcc, lcc or sack. Repeatable.",
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="How many settings a search tries; by default 40.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="A search's first seed: 100, the default, or more.")
+    ] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Propose PACC's gains for a link, and plot the region in which they are stable."""
+    """Propose PACC's gains for a link, and plot where they are stable; or search a scheme's settings."""
+    if schemes:
+        _refuse(context, _LINK_OPTIONS, "is for PACC's gains, and a search has its own cells: leave it out")
+        _search(schemes, budget, seed, output, jobs, scheduler, as_json)
+        return
+    _refuse(context, _SEARCH_OPTIONS, "is for a search: add --scheme NAME, or leave it out")
     if not (counts := re.fullmatch(r"\s*(\d{1,9})(?:\s*(?:-|\.\.)\s*(\d{1,9}))?\s*", flows)):
         raise InputError(f"--flows {flows}: give a number or a range, such as 16 or 2-64")
     kind = options.picture_kind(output) if output else ""
@@ -77,6 +107,51 @@ def tune(
         ["Registers", ", ".join(registers)],
     ]
     print_table([], rows)
+
+
+def _refuse(context: typer.Context, names: list[str], why: str) -> None:
+    for name in names:
+        if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            raise InputError(f"--{name.replace('_', '-')} {why}")
+
+
+def _search(
+    schemes: list[str],
+    budget: int | None,
+    seed: int | None,
+    output: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
+    use_compiled_simulator()
+    from rocekit.claims.cells import FIRST_TUNING_SEED
+    from rocekit.claims.search import BUDGET
+    from rocekit.claims.tuned import TUNED_FILE, tune_schemes
+
+    with resumable("tune", output, jobs, scheduler) as runs:
+        seed = FIRST_TUNING_SEED if seed is None else seed
+        found = tune_schemes([it.lower() for it in schemes], runs, budget=budget or BUDGET, seed=seed)
+    note(f"Wrote {runs.folder / TUNED_FILE}.")
+    entries = [
+        {"scheme": scheme, "course": course, **asdict(it)}
+        for scheme, courses in found.items()
+        for course, it in courses.items()
+    ]
+    if as_json:
+        counts = {"simulated": len(runs.made), "reused": len(runs.reused)}
+        print_json({"tuned": entries, "file": runs.folder / TUNED_FILE} | counts)
+        return
+    rows = [
+        [
+            f"{it['scheme']} on the {it['course']}",
+            str(it["tried"]),
+            "they leave flows unfinished" if it["percent_better"] is None else str(it["percent_better"]),
+            " ".join(f"--set {name}={value}" for name, value in it["settings"].items()) or "the defaults",
+        ]
+        for it in entries
+    ]
+    print_table(["", "Tried", "% better than the defaults", "Best"], rows)
 
 
 def closed_loop(

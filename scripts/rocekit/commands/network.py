@@ -1,9 +1,8 @@
-"""The commands that run the network simulator: ``sim``, ``sweep`` and ``claims``."""
+"""The commands that run the network simulator: ``sim`` and ``sweep``."""
 
 import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -80,9 +79,7 @@ def sweep(
     assignments: options.Settings = None,
     pdf: Pdf = False,
     jobs: options.Jobs = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: options.Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Simulate many settings of a scenario, and compare them."""
@@ -200,36 +197,3 @@ def _run_sweep(plan: "Sweep", jobs: int | None, scheduler: str | None, as_json: 
     else:
         print_table(*comparison.runs_table(runs))
     warn(*comparison.shared_warnings(runs))
-
-
-def claims(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all.")] = None,
-    seeds: Annotated[
-        list[int] | None, typer.Option("--seed", min=0, help="Repeat it for several; by default 1, 2 and 3.")
-    ] = None,
-    jobs: options.Jobs = None,
-    as_json: Json = False,
-) -> None:
-    """Measure the project's targets beside the published figures. Exits 1 if one is missed."""
-    use_compiled_simulator()
-    from rocekit.claims.claim import Trials
-    from rocekit.claims.registry import select_claims
-
-    trials = Trials(seeds or [1, 2, 3], jobs)
-    entries = []
-    for claim in select_claims(names or []):
-        result = claim.judge(trials)
-        entries.append(
-            {"name": claim.name, "published": claim.published, "target": claim.target, **asdict(result)}
-        )
-        if not as_json:
-            stdout.print(f"{claim.name}: {'met' if result.met else 'MISSED'}", style="bold")
-            stdout.print(f"Published: {claim.published}\nTarget: {claim.target}\n")
-            for table in result.tables:
-                stdout.print(table.title)
-                print_table(table.headings, table.rows)
-                stdout.print()
-    if as_json:
-        print_json({"claims": entries, "seeds": trials.seeds})
-    if not all(entry["met"] for entry in entries):
-        raise typer.Exit(1)

@@ -44,6 +44,7 @@ Settings = Annotated[
 Jobs = Annotated[
     int | None, typer.Option("--jobs", "-j", min=1, help="Local processes; by default one a core.")
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 
 
 def output_folder(meaning: str) -> object:

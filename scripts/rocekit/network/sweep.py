@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import json
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -16,8 +15,9 @@ from rocekit.native import source_hash
 from rocekit.network.changes import MAX_RUNS
 from rocekit.network.interrupts import Interrupts
 from rocekit.network.plugins import Checker, changed_module, watching
-from rocekit.network.run_folders import RUNS, RunFolders
-from rocekit.network.workers import DEPENDENCIES_FILE, Files, run_bundles, watched_results
+from rocekit.network.progress import of_many
+from rocekit.network.run_folders import RUNS, RunFolders, run_name
+from rocekit.network.workers import DEPENDENCIES_FILE, run_bundles, watched_results
 from rocekit_sim.report.comparison import ComparedRun
 from rocekit_sim.report.names import FLOWS_FILE, SUMMARY_FILE, comparison_names
 from rocekit_sim.scenario.loading import load_scenario, split_plugin
@@ -62,7 +62,10 @@ class Sweep:
             for scenario in self._scenarios
         ]
         version = source_hash(everything=True)
-        self._names = [_name(*pair, version) for pair in zip(self.points, self._bundles, strict=True)]
+        self._names = [
+            run_name(point.values(), bundle, version)
+            for point, bundle in zip(self.points, self._bundles, strict=True)
+        ]
         self._inputs = {path for scenario in self._scenarios for path in scenario.inputs()}
         plugins = [split_plugin(scenario.settings.cc) for scenario in self._scenarios]
         self._plugins = [plugin[0].absolute() if plugin else None for plugin in plugins]
@@ -77,8 +80,7 @@ class Sweep:
     def check(self) -> Outputs:
         """Refuse now what is in the way, or wrong with the first pending run. Most mistakes are in all."""
         outputs = Outputs(self.folder, self._job, comparison_names(pdf=self._pdf), inputs=self._inputs)
-        if self._folders.path.is_symlink() or self._folders.path.is_file():
-            raise InputError(f"{self._folders.path} is a link or a file: move it, or write to another place")
+        self._folders.check()
         if self.pending:
             self._check(self.pending[0])
         return outputs
@@ -160,12 +162,7 @@ class Sweep:
         """Returns the failures."""
         pending, failures = self.pending, {}
         work = [(self._bundles[index], self._plugins[index]) for index in pending]
-        task, shares = partial(watched_results, brief=self.brief), [0.0] * len(work)
-
-        def advance(place: int, share: float) -> None:
-            shares[place] = share
-            on_progress(sum(shares) / len(shares))
-
+        task, advance = partial(watched_results, brief=self.brief), of_many(len(work), on_progress)
         for place, result in run_bundles(task, work, jobs=jobs, scheduler=scheduler, on_progress=advance):
             index = pending[place]
             if isinstance(result, InputError):
@@ -200,11 +197,3 @@ class Sweep:
 
     def _others(self) -> list[str]:
         return sorted(self._folders.stored().keys() - self._done.values())
-
-
-def _name(point: dict[str, object], bundle: Files, version: str) -> str:
-    digest = hashlib.sha256(version.encode())
-    for content in bundle.values():
-        digest.update(hashlib.sha256(content).digest())
-    words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, point.values()))).strip("-.")
-    return f"{words[-60:]}-{digest.hexdigest()[:12]}"

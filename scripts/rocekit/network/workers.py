@@ -68,7 +68,7 @@ def watched_results(job: tuple[Files, Path | None], *, brief: bool = False) -> F
 def summary_only(bundle: Files) -> dict[str, Any]:
     """A task: what ``rocekit sim --json`` prints."""
     with _unpacked(bundle) as path:
-        return dict(simulate(load_scenario(path)).summary)
+        return dict(simulate(load_scenario(path), progress.listener.get()).summary)
 
 
 def run_bundles(

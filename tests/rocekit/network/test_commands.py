@@ -1,4 +1,4 @@
-"""``sim``, ``sweep`` and ``claims``, as a user runs them, uncompiled."""
+"""``sim`` and ``sweep``, as a user runs them, uncompiled."""
 
 import json
 import subprocess
@@ -8,8 +8,6 @@ import time
 import pytest
 from typer.testing import CliRunner
 
-from rocekit.claims.claim import Claim, Measurement
-from rocekit.claims.registry import all_claims, select_claims
 from rocekit.cli import app
 from tests.sim.networks import outcome
 
@@ -86,7 +84,6 @@ def test_people_get_a_table_and_a_warning_of_unfinished_flows():
         ("sim line -o /dev/null/out", "cannot write in the folder"),
         ("sweep line --vary seed=1,1 -o out", "each value once"),
         ("sweep line --vary loss=0,200% -o out", "loss=200%"),
-        ("claims sack-fcts", "Did you mean sack-fct"),
     ],
 )
 def test_bad_input_gets_one_message(arguments, message):
@@ -138,19 +135,3 @@ def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
         )
         assert list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == [2]
     assert outcome(as_json("sim", *small, "--seed", "2")).items() <= result["runs"][1].items()
-
-
-def test_claims_are_found_and_chosen_by_pattern():
-    names = [claim.name for claim in all_claims()]
-    assert len(set(names)) == len(names)
-    chosen = {claim.name for claim in select_claims(["sack-*"])}
-    assert chosen == {"sack-goodput", "sack-reorder", "sack-fct", "sack-incast", "sack-storage"}
-    (row,) = as_json("claims", "sack-storage")["claims"]
-    assert row["met"] and row["measured"]["bytes_per_connection"] <= 16
-
-
-def test_a_missed_claim_is_shown_and_exits_1(monkeypatch):
-    missed = Claim("too-much", "2", "3", lambda trials: Measurement({"figure": 1.0}, False, []))
-    monkeypatch.setattr("rocekit.claims.registry.all_claims", lambda: [missed])
-    result = invoke("claims")
-    assert (result.exit_code, result.stdout.splitlines()[0]) == (1, "too-much: MISSED")

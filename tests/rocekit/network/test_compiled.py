@@ -94,7 +94,7 @@ def test_without_a_compiler_it_runs_plain_and_says_why(tmp_path):
     assert "apt install gcc" in messages
 
 
-@pytest.mark.parametrize("arguments", ["claims pfc-spill", "sweep incast --vary seed=1,2 -o out"])
+@pytest.mark.parametrize("arguments", ["claims pfc-spill -o out", "sweep incast --vary seed=1,2 -o out"])
 def test_every_worker_runs_the_compiled_simulator(compiler, tmp_path, arguments):
     (tmp_path / "sitecustomize.py").write_text(PROBE)
     command = [sys.executable, "-m", "rocekit", *arguments.split(), "--jobs", "2"]
@@ -150,8 +150,8 @@ def test_results_agree_with_ns3(compiler, reference_data, case, cc):
     assert ours["slowdown"]["p99"] == pytest.approx(theirs["slowdown"]["p99"], rel=0.3)
 
 
-def test_the_claims_on_the_line_hold(compiler):
-    result, _ = rocekit("claims sack-goodput sack-reorder --seed 1 --jobs 1")
+def test_the_claims_on_the_line_hold(compiler, tmp_path):
+    result, _ = rocekit(f"claims sack-goodput sack-reorder --seed 1 --jobs 1 -o {tmp_path}")
     assert [claim["met"] for claim in result["claims"]] == [True, True]
 
 
@@ -170,8 +170,8 @@ def test_an_incast_without_pfc_does_not_storm(compiler):
 
 
 @pytest.mark.full
-def test_the_claim_on_incast_holds(compiler):
-    result, _ = rocekit("claims sack-incast --seed 1 --jobs 1")
+def test_the_claim_on_incast_holds(compiler, tmp_path):
+    result, _ = rocekit(f"claims sack-incast --seed 1 --jobs 1 -o {tmp_path}")
     assert [claim["met"] for claim in result["claims"]] == [True]
 
 

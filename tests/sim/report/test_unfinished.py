@@ -5,6 +5,7 @@ import csv
 import pytest
 
 from rocekit.claims.claim import Claim, Trials
+from rocekit.network.saved_runs import SavedRuns
 from rocekit_sim.report.comparison import ComparedRun, runs_table
 from rocekit_sim.report.comparison_page import comparison_files
 from rocekit_sim.report.run import _flows_csv
@@ -66,8 +67,8 @@ def test_a_comparison_withholds_a_stored_figure_and_the_mean_of_lucky_seeds():
     assert b"cc=b" not in files["plots/fct_cdf.csv"] and b"cc=b,,," in files["plots/fct_us_mean.csv"]
 
 
-def test_a_claim_with_unfinished_flows_is_missed_and_says_why():
+def test_a_claim_with_unfinished_flows_is_missed_and_says_why(tmp_path):
     claim = Claim("any", "", "", lambda trials: trials.run("line", {"short": {"stop": "20us"}}))
-    result = claim.judge(Trials([1], 1))
+    result = claim.judge(Trials([1], SavedRuns("claims", tmp_path, jobs=1)))
     assert not result.met and result.measured == {"unfinished_runs": 1}
     assert "stop time" in result.tables[0].rows[0][1]

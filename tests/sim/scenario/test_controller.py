@@ -2,7 +2,9 @@
 
 import pytest
 
+from rocekit_sim.scenario.controller import fit_controller
 from rocekit_sim.scenario.loading import load_scenario
+from rocekit_sim.scenario.planning import make_plan
 from rocekit_sim.scenario.simulation import check
 from rocekit_spec.errors import InputError
 from tests.sim.networks import listed, run, star
@@ -18,6 +20,25 @@ def test_no_window_holds_back_a_lone_flow(rate, delay, recovery):
     summary = lone_flow(rate, delay, "5MB", recovery=recovery)
     assert summary["slowdown"]["max"] < 1.001
     assert not summary["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "path_window", "ack_interval"),
+    [
+        ({}, 87, 16),
+        ({"delay": "1879ns"}, 55, 8),
+        ({"path_window": 0}, 0, 16),
+        ({"cc": "hpcc"}, None, 1),
+        ({"recovery": "gbn"}, 0, 8),
+        ({"acks_first": False}, 0, 8),
+    ],
+)
+def test_acks_are_rarer_only_where_a_quarter_of_the_path_window_holds_one(changes, path_window, ack_interval):
+    scenario = load_scenario("line", changes)
+    rtt = 8000 if "delay" in changes else 12_000
+    _, settings = fit_controller(scenario, make_plan(scenario, []), rtt)
+    assert settings.ack_interval == ack_interval
+    assert path_window in (None, settings.path_window)
 
 
 @pytest.mark.parametrize("name", ["window", "peer_window"])
