@@ -26,6 +26,7 @@ WRITERS = {
     "synth --output": ("pacer --target=xc7", "design.v"),
     "sim --output": (SMALL, "scenario.toml"),
     "sweep --output": (f"{SMALL} --vary=seed=1 -j1", "runs.csv"),
+    "claims --output": ("sack-storage", "claims.json"),
     "tune --output": ("--no-simulate", "gains.png"),
     "place --output": (SMALL, "placement.json"),
     "ib tune --output": (TUNE, "congestion.conf"),

@@ -62,13 +62,14 @@ def _marking(*thresholds: tuple[int, int] | None) -> Ladder:
 
 def _around_defaults(cc: str, defaults: type) -> list[Ladder]:
     """From a quarter to four times each number of its table. A share near 1 varies in what it lacks."""
-    ladders = []
-    for name, default in Settings.model_fields[cc].default:
+    table, ladders = Settings.model_fields[cc].default, []
+    for name, default in table:
         value = getattr(defaults, name, None)
         if default is None and type(value) in (int, float) and value:
             steps = [1 - (1 - value) / it if 0.75 < value < 1 else value * it for it in (0.25, 0.5, 2, 4)]
             steps = [round(it) if isinstance(value, int) else round(it, 6) for it in steps]
-            ladders.append(_ladder(f"{cc}.{name}", *steps[:2], None, *steps[2:]))
+            with_units = [table.model_copy(update={name: it}).model_dump()[name] for it in steps]
+            ladders.append(_ladder(f"{cc}.{name}", *with_units[:2], None, *with_units[2:]))
     return ladders
 
 

@@ -113,6 +113,8 @@ def test_a_run_calls_nothing_in_the_modules_that_it_is_said_not_to_use(cc):
 
 def test_no_other_module_takes_a_constant_from_them():
     """It would change a run without any call."""
+    # Only `_from_senders` reads it, and only a marker's run calls that.
+    harmless = {("rocekit_sim.scenario.congestion.links", "SHORTEST_WAIT")}
     group_of = {name: group for group in OWN_MODULES.values() for name in group}
     for root in (native._SIM, native._SPEC):
         for file in root.rglob("*.py"):
@@ -120,4 +122,7 @@ def test_no_other_module_takes_a_constant_from_them():
             for node in ast.walk(ast.parse(file.read_bytes())):
                 if isinstance(node, ast.ImportFrom) and importer not in group_of.get(node.module, [importer]):
                     module = importlib.import_module(node.module)
-                    assert all(callable(getattr(module, it.name)) for it in node.names), (importer, module)
+                    taken = {
+                        (importer, it.name) for it in node.names if not callable(getattr(module, it.name))
+                    }
+                    assert taken <= harmless
