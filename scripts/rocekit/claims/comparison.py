@@ -47,7 +47,8 @@ class Comparison:
     def under(self, other: str, cells: Iterable[str], figure: Figure = mean_fct) -> list[float]:
         """For each seed, the percentage by which ours is lower, averaged over these cells."""
         pairs = [zip(self.runs[self.ours, cell], self.runs[other, cell], strict=True) for cell in cells]
-        return [averaged(percent_under(*it, figure) for it in seed) for seed in zip(*pairs, strict=True)]
+        seeds = zip(*pairs, strict=True)
+        return [averaged(percent_under(ours, theirs, figure) for ours, theirs in seed) for seed in seeds]
 
     def least_under(self, other: str, figure: Figure = mean_fct, cells: Iterable[str] = ()) -> float:
         """In the worst of these cells, or of all."""
