@@ -50,6 +50,10 @@ SHORTENED = {
     "hadoop burst": BURSTS["hadoop burst"] | _arriving_for("5ms"),
 }
 
+LOSSY_INCAST = Cell(
+    "incast", {"hosts": 257, "size": "128KB", "cc": "dcqcn", "flow_control": "none", "stop": None}
+)
+
 CONDITIONS: dict[str, Changes] = {
     "a": {"cc": "dcqcn", "routing": "spray", "loss": 0.001},
     "b": {"cc": "dcqcn", "routing": "ecmp", "loss": 0.01},

@@ -4,6 +4,7 @@ import math
 from statistics import mean
 
 from rocekit.claims import baselines
+from rocekit.claims.cells import LOSSY_INCAST
 from rocekit.claims.claim import Claim, Measurement, Table, Trials
 from rocekit.claims.comparison import verdict
 from rocekit.claims.figures import all_finished, longest_fct, mean_fct, shown
@@ -12,13 +13,6 @@ from rocekit_sim.report.summary import Summary
 _SACK, _GBN = "SACK-RoCE", "Go-back-N"
 _WINDOW = "SACK-RoCE has its path window, and IRN its cap"
 _RECOVERIES = {_SACK: "sack", baselines.IRN: "irn", _GBN: "gbn"}
-_INCAST: dict[str, object] = {
-    "hosts": 257,
-    "size": "128KB",
-    "cc": "dcqcn",
-    "flow_control": "none",
-    "stop": None,
-}
 _JUDGED = "256 x 128 KB"
 _CELLS: dict[str, dict[str, object]] = {
     _JUDGED: {},
@@ -49,10 +43,10 @@ def _row(name: str, runs: list[Summary]) -> list[str]:
 
 
 def _incast(trials: Trials) -> Measurement:
-    variants = {_SACK: {"recovery": "sack"}, **baselines.irns(), _GBN: {"recovery": "gbn"}}
-    cases = {(cell, it): {**_INCAST, **_CELLS[cell], **variants[it]} for cell in _CELLS for it in variants}
-    windows = {(_JUDGED, name): _INCAST | changes for name, changes in _WINDOWS.items()}
-    runs = trials.run("incast", cases | windows, must_finish=False)
+    variants = {_SACK: {"recovery": "sack"}, **baselines.irns("incast"), _GBN: {"recovery": "gbn"}}
+    cases = {(cell, it): LOSSY_INCAST | _CELLS[cell] | variants[it] for cell in _CELLS for it in variants}
+    windows = {(_JUDGED, name): LOSSY_INCAST | changes for name, changes in _WINDOWS.items()}
+    runs = trials.summaries(cases | windows)
     figures = {}
     for name, recovery in _RECOVERIES.items():
         each = runs[_JUDGED, name]

@@ -13,9 +13,8 @@ def _storage(trials: Trials) -> Measurement:
     bits = parameters.sack_context_bits
     pool = f"{parameters.pages} pages of {parameters.page_size} packets"
     irn = {"IRN, as published": irn_state_bits({})}
-    irn |= {
-        f"IRN, tuned for the {it}": irn_state_bits(tuned_settings("irn", it)) for it in ("fabric", "line")
-    }
+    for course in ("fabric", "line", "incast"):
+        irn[f"IRN, tuned for the {course}"] = irn_state_bits(tuned_settings("irn", course))
     rows = [
         ["SACK-RoCE", str(bits), f"{bits / 8:g}", pool],
         *([name, str(it), f"{it / 8:g}", "none"] for name, it in irn.items()),

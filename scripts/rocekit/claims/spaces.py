@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rocekit.claims.cells import CONDITIONS, LASTING, SHORTENED, Cell, Changes
+from rocekit.claims.cells import CONDITIONS, LASTING, LOSSY_INCAST, SHORTENED, Cell, Changes
 from rocekit.claims.figures import FIGURES, Figure, mean_fct
 from rocekit_sim.scenario.schema import Settings
 from rocekit_spec.congestion.lcc import LccSettings
@@ -43,7 +43,8 @@ _RECOVERY = Course(
     [SHORTENED[cell] | CONDITIONS[it] for it in "abc" for cell in ("websearch 0.5", "hadoop 0.7")],
     [figure for _, figure in FIGURES.values()],
 )
-# A line wants a large window and a fabric a small one, so one setting for both would be weak on each.
+# A line wants a large window and an incast a small one, so one setting for all would be weak on each.
+_INCAST = Course("incast", [LOSSY_INCAST], [mean_fct])
 _LINE = Course(
     "line",
     [*(Cell("line", {"loss": loss}) for loss in (0.01, 0.05, 0.1)), Cell("line", {"jitter": "4us"})],
@@ -123,7 +124,7 @@ SPACES = {
     ),
     "irn": Space(
         {"recovery": "irn"},
-        [_RECOVERY, _LINE],
+        [_RECOVERY, _LINE, _INCAST],
         [
             _ladder("irn.cap", 13, 20, 26, 32, 38, None, 64, 128, 256, 512, 1024),
             _ladder("irn.threshold", None, 2, 3, 4, 6, 8, 12, 16, 24),
@@ -141,7 +142,7 @@ SPACES = {
     "lcc": Space({"cc": "lcc"}, [_CONGESTION], _around_defaults("lcc", LccSettings)),
     "sack": Space(
         {"recovery": "sack"},
-        [_RECOVERY, _LINE],
+        [_RECOVERY, _LINE, _INCAST],
         [
             _ladder("controller.path_window", 32, 48, 56, None, 96, 128, 0),
             _ladder("controller.queued_rtt", 10, 11, None, 18, 24, unit="us"),
