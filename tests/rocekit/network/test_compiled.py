@@ -98,7 +98,8 @@ def test_without_a_compiler_it_runs_plain_and_says_why(tmp_path):
 def test_every_worker_runs_the_compiled_simulator(compiler, tmp_path, arguments):
     (tmp_path / "sitecustomize.py").write_text(PROBE)
     command = [sys.executable, "-m", "rocekit", *arguments.split(), "--jobs", "2"]
-    environment = {**os.environ, "ROCEKIT_COMPILE": "", "PYTHONPATH": str(tmp_path), "TMPDIR": str(tmp_path)}
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "ROCEKIT_COMPILE": "", "PYTHONPATH": path, "TMPDIR": str(tmp_path)}
     workers = {}
     with subprocess.Popen(
         command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True, process_group=0
