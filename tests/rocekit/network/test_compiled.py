@@ -94,11 +94,12 @@ def test_without_a_compiler_it_runs_plain_and_says_why(tmp_path):
     assert "apt install gcc" in messages
 
 
-@pytest.mark.parametrize("arguments", ["claims pfc-spill", "sweep incast --vary seed=1,2 -o out"])
+@pytest.mark.parametrize("arguments", ["claims pfc-spill -o out", "sweep incast --vary seed=1,2 -o out"])
 def test_every_worker_runs_the_compiled_simulator(compiler, tmp_path, arguments):
     (tmp_path / "sitecustomize.py").write_text(PROBE)
     command = [sys.executable, "-m", "rocekit", *arguments.split(), "--jobs", "2"]
-    environment = {**os.environ, "ROCEKIT_COMPILE": "", "PYTHONPATH": str(tmp_path), "TMPDIR": str(tmp_path)}
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "ROCEKIT_COMPILE": "", "PYTHONPATH": path, "TMPDIR": str(tmp_path)}
     workers = {}
     with subprocess.Popen(
         command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True, process_group=0
@@ -150,8 +151,8 @@ def test_results_agree_with_ns3(compiler, reference_data, case, cc):
     assert ours["slowdown"]["p99"] == pytest.approx(theirs["slowdown"]["p99"], rel=0.3)
 
 
-def test_the_claims_on_the_line_hold(compiler):
-    result, _ = rocekit("claims sack-goodput sack-reorder --seed 1 --jobs 1")
+def test_the_claims_on_the_line_hold(compiler, tmp_path):
+    result, _ = rocekit(f"claims sack-goodput sack-reorder --seed 1 --jobs 1 -o {tmp_path}")
     assert [claim["met"] for claim in result["claims"]] == [True, True]
 
 
@@ -170,8 +171,8 @@ def test_an_incast_without_pfc_does_not_storm(compiler):
 
 
 @pytest.mark.full
-def test_the_claim_on_incast_holds(compiler):
-    result, _ = rocekit("claims sack-incast --seed 1 --jobs 1")
+def test_the_claim_on_incast_holds(compiler, tmp_path):
+    result, _ = rocekit(f"claims sack-incast --seed 1 --jobs 1 -o {tmp_path}")
     assert [claim["met"] for claim in result["claims"]] == [True]
 
 
