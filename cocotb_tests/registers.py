@@ -43,11 +43,12 @@ async def _expect(ports, values):
         assert await ports.read(name) == value, name
 
 
-async def count_far(ports, counters, stream, bits=14, **fields):
-    """The stream takes that word in every cycle, and those counters must count it until ``bits`` are set."""
+async def count_far(ports, counters, stream, bits=14, apart=1, **fields):
+    """The stream takes that word every ``apart`` cycles, and those counters count it up to ``bits``."""
     count = 0
     for step in 1, (1 << bits) - 2:
-        await ports.flood(stream, step, **fields)
+        # An input's register takes one word ahead of the pipeline.
+        await ports.flood(stream, 1 + min(step - 1, 1) + apart * max(step - 2, 0), **fields)
         await ports.cycles(60)
         count += step
         assert [await ports.read(name) for name in counters] == [count] * len(counters)

@@ -156,7 +156,9 @@ async def counters_count_far(dut):
     ports.push("open", connection=0, control=Control.LCC)
     await ports.quiet()
     for connection, counter in enumerate(["feedback_heard", "feedback_ignored"]):
-        await count_far(ports, [counter], "peer_feedback", connection=connection, body=feedback(ports, 0, 0))
+        await count_far(
+            ports, [counter], "peer_feedback", apart=10, connection=connection, body=feedback(ports, 0, 0)
+        )
     await count_far(ports, ["foreign_stamps"], "arrival")
 
 

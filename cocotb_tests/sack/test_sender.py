@@ -201,6 +201,18 @@ async def a_lost_tail_is_probed_with_back_off_up_to_the_retry_limit(dut):
 
 
 @cocotb.test
+@cocotb.parametrize(fills=[0, 1])
+async def a_due_probe_goes_before_a_resend_that_fills_the_window(dut, fills):
+    bench = await OneSender.opened(dut)
+    await bench.post(Work.WRITE, 1024)
+    await bench.drain("psn")
+    await bench.hear(AckKind.SACK, 0, base=0, lost=1)
+    await bench.time_out()
+    bench.push("grant", connection=1, fills=fills)
+    assert await bench.take("send", "kind") == [SendKind.PROBE if fills else SendKind.RESEND]
+
+
+@cocotb.test
 async def standard_mode_goes_back_n(dut):
     bench = await OneSender.opened(dut, sack=False, timeout=1)
     await bench.post(Work.WRITE, 1024)

@@ -212,7 +212,7 @@ class Limiter(wiring.Component):
         s19.rate = wrap(s19.new_steady - Mux(s19.draining & ~s19.opens, s19.spared, 0), RATE_BITS)
         s21.in_flight = multiply(s20, s20.rate, s20.flight)[codes.RATE_FRACTION :]
         packet = Const(1 << codes.SMALLEST_CLASS - 1) << s22.size_class
-        window = saturate(s22.in_flight, codes.WINDOW_BITS - 1) + packet
+        window = saturate(saturate(s22.in_flight, codes.WINDOW_BITS) + packet, codes.WINDOW_BITS)
         s22.window = Mux(s22.opens, settings.first_window, window)
 
 

@@ -10,7 +10,12 @@ _MARKERS = [
     "rocekit_sim.net.congestion.markers",
     "rocekit_spec.congestion.markers",
 ]
-_LCC = ["rocekit_sim.model.congestion.lcc", "rocekit_sim.net.congestion.lcc", "rocekit_spec.congestion.lcc"]
+_LCC = [
+    "rocekit_sim.model.congestion.lcc",
+    "rocekit_sim.model.congestion.lcc_limiter",
+    "rocekit_sim.net.congestion.lcc",
+    "rocekit_spec.congestion.lcc",
+]
 
 OWN_MODULES = {"pacc": _MARKERS, "netcc": _MARKERS, "lcc": _LCC}
 """What only a run with that congestion control executes. Any module that is not here counts for every run."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from rocekit_spec.congestion.codes import GROWTH_DOUBLINGS, RATE_BITS, SHARE_BITS, SPAN_BITS
+from rocekit_spec.congestion.codes import GROWTH_DOUBLINGS, RATE_BITS, SHARE_BITS, SPAN_BITS, WINDOW_BITS
 from rocekit_spec.congestion.parameters import LinkParameters
 from rocekit_spec.congestion.settings import Settings, Slot
 
@@ -43,7 +43,7 @@ class LccSettings(Settings):
         "least_rate": Slot("least_rate", RATE_BITS, "no feedback slows a sender below this rate", 1),
         "link_rate": Slot("least_rate", RATE_BITS, "the link's rate, in 1/4096 byte a tick"),
         "flight_time": Slot("flight_time", SPAN_BITS, "the window covers at least these ticks"),
-        "first_window": Slot("first_window", 23, "the window until the first feedback, in bytes", 1),
+        "first_window": Slot("first_window", WINDOW_BITS, "the window until the first feedback, in bytes", 1),
     }
 
     def __post_init__(self) -> None:

@@ -78,6 +78,14 @@ def test_resends_wait_for_room_in_the_path_window():
     assert [(it.kind, it.psn) for it in drain(sender)] == [(SendKind.RESEND, psn) for psn in range(3)]
 
 
+def test_a_due_probe_goes_before_a_resend_that_fills_the_congestion_window():
+    """Or the resend's ACK calls the probe off, and a lost tail lets one packet through in each timeout."""
+    for fills, kind in (True, SendKind.PROBE), (False, SendKind.RESEND):
+        sender = sender_with(16)
+        sender.on_ack(0, report(0xFF))
+        assert sender.on_grant(wait_for_silence(sender, 0), fills).kind is kind
+
+
 def test_one_resend_needs_no_room_in_the_congestion_window():
     sender = sender_with(16)
     sender.on_ack(0, report(0xFF))

@@ -67,7 +67,7 @@ class PathWatch:
         return restarts
 
     def judge(self, transit: i64, crowded: bool, new_round: bool, creep: i64) -> None:
-        """Begin or end a drain. ``creep`` is the most that the clocks have lowered a transit time this round."""
+        """Begin or end a drain. ``creep`` bounds what the clocks alone can take off a transit time."""
         if self.draining:
             self._drain(transit, new_round, creep)
             return
@@ -158,7 +158,7 @@ class Limiter:
         self._steady_rate = rate = min(max(rate, self._least_rate), self._link_rate)
         self.rate = rate - _part(rate, self._back_off) if path.draining else rate
         flight = max(self._flight_time, base_rtt + (base_rtt >> 1))
-        self.window = min(self.rate * flight >> _FRACTION, FULL >> 1) + (_CLASS_BYTES << size_class)
+        self.window = min((self.rate * flight >> _FRACTION) + (_CLASS_BYTES << size_class), FULL)
         return True
 
     def _start(self, rtt_bits: i64) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar, Final, cast
 
 from mypy_extensions import i64
 
+from rocekit_sim.model.congestion.arithmetic import FULL
 from rocekit_sim.model.congestion.control import CongestionControl
 from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
 from rocekit_sim.model.congestion.lcc_limiter import Limiter
@@ -73,4 +75,4 @@ class LccAgent(FlowAgent):
     def _follow(self) -> None:
         control = self._connection.control
         control.rate = min(float(self._limiter.rate) * self._unit, float(control.path.line_rate))
-        control.window = float(self._limiter.window)
+        control.window = math.inf if self._limiter.window == FULL else float(self._limiter.window)

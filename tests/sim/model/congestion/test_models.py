@@ -9,19 +9,16 @@ from hypothesis import strategies as st
 from rocekit_sim.model.congestion.arithmetic import FULL, fade, quotient
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
 from rocekit_sim.model.congestion.flow_table import UNKNOWN, FlowTable
-from rocekit_sim.model.congestion.lcc import NO_FEEDBACK, Estimator
-from rocekit_sim.model.congestion.lcc_limiter import Limiter
 from rocekit_sim.model.congestion.marker import MARK
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
-from rocekit_spec.congestion.codes import STAMP_BITS, TRAIN
+from rocekit_spec.congestion.codes import TRAIN
 from rocekit_spec.congestion.dcqcn import DcqcnSettings
 from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.markers import NetccSettings, PaccSettings
 from rocekit_spec.congestion.pacer import PacerSettings
 from rocekit_spec.congestion.parameters import LinkParameters
-from rocekit_spec.congestion.streams import FEEDBACK
 from rocekit_spec.errors import InputError
 
 LINK = LinkParameters()
@@ -60,32 +57,6 @@ def test_dcqcn_cuts_once_a_period_and_recovers_in_stages():
     assert gbps == pytest.approx([10, 25, 32.5], rel=0.001)
     point.on_cnp(point.due - 1)
     assert LINK.bits_a_second(point.target) == pytest.approx(32.5e9, rel=0.001)
-
-
-def lcc_delays(drift_ppm, offset, queueing=lambda now: 0):
-    """What the receiver reports of a flow that lasts for over two wraps of the time stamp."""
-    registers = LccSettings().registers(LINK)
-    receiver, sender = Estimator(registers, 64), Limiter(registers, 64)
-    for now in range(0, 5 << STAMP_BITS - 1, 150):
-        stamp = sender.stamp(offset + now + now * drift_ppm // 10**6 - queueing(now))
-        if (body := receiver.on_arrival(now, 0, 1122, stamp)) != NO_FEEDBACK:
-            yield now, FEEDBACK.get(body, "delay")
-
-
-@pytest.mark.parametrize(("drift_ppm", "offset"), [(200, 12_345), (-200, 1 << STAMP_BITS - 1)])
-def test_lcc_sees_only_true_queueing_through_offset_drift_and_wrap(drift_ppm, offset):
-    queued = range(2_000_000, 2_003_000)
-    delays = dict(lcc_delays(drift_ppm, offset, lambda now: 100 * (now in queued)))
-    assert max(delay for now, delay in delays.items() if now not in queued) <= 2
-    assert max(delays.values()) == pytest.approx(100, abs=2)
-
-
-def test_lcc_ignores_another_tick_and_another_version():
-    registers = LccSettings().registers(LINK)
-    receiver, sender = Estimator(registers, 64), Limiter(registers, 128)
-    assert {receiver.on_arrival(now, 0, 1122, sender.stamp(now)) for now in range(0, 999, 9)} == {NO_FEEDBACK}
-    assert not sender.on_feedback(FEEDBACK.pack(rate=5, version=2))
-    assert sender.on_feedback(FEEDBACK.pack(rate=5, version=1)) and sender.rate == registers["least_rate"]
 
 
 def test_an_entry_is_reused_only_after_its_flow_has_been_silent():

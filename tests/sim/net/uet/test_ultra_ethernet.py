@@ -161,8 +161,8 @@ def test_other_controls_are_trimmed_less_than_none(cc):
 @pytest.mark.parametrize(
     ("changes", "cure"),
     [
-        ({"preset": "htsim", "recovery": "sack"}, "trimming=false and routing=ecmp or spray"),
-        ({"routing": "sender"}, "with sack set routing=ecmp"),
+        ({"preset": "htsim", "recovery": "sack"}, "with sack set trimming=false"),
+        ({"routing": "sender", "recovery": "irn"}, "only the recoveries sack and uet"),
         ({"preset": "htsim", "flow_control": "pfc"}, "flow_control=none, or trimming=false"),
         ({"from_bdp": True, "depth": 2}, "leave queues.depth out"),
         ({"mark_to": 0.5}, "needs queues.from_bdp"),
