@@ -50,7 +50,7 @@ COMMON_FIELDS = (
     Field("ack_request", 1, "BTH"),
     Field("placed", 1, "sack mode: every WRITE has a RETH, and what takes a receive WQE a ReceiveETH"),
     Field("resent", 1, "sack mode: the packet is a resend"),
-    Field("has_stamp", 1, "a request or a READ response carries an LCC time stamp"),
+    Field("has_stamp", 1, "a request or a READ response carries a time stamp"),
     Field("psn", PSN_BITS, "BTH"),
     Field("length", 13, "bytes of payload without its pad, at most 4,096"),
 )
@@ -78,13 +78,16 @@ ORDER_FIELDS = (
     Field("disjoint", 1, "sack mode: the message overlaps no earlier one that is unacknowledged"),
 )
 
-RECEIVED = Layout(*COMMON_FIELDS, *EXTENSION_FIELDS, Field("stamp", 32, "StampETH"), *ORDER_FIELDS)
+BECN = Field("becn", 1, "BTH: an ACK or a SACK echoes no path; a CNP is sent with it anyway")
+
+RECEIVED = Layout(*COMMON_FIELDS, *EXTENSION_FIELDS, Field("stamp", 32, "StampETH"), *ORDER_FIELDS, BECN)
 TO_SEND = Layout(
     *COMMON_FIELDS,
     *EXTENSION_FIELDS,
     Field("peer_mac", 48, "the next hop's Ethernet address"),
     Field("source_port", 16, "UDP; switches choose a path by it"),
     *ORDER_FIELDS,
+    BECN,
 )
 
 PARSER_COUNTS = {

@@ -56,6 +56,7 @@ _SMALL = BoardParameters(
         link_mbps=3200,
         tick_ns=160,
         parking_slots=16,
+        path_selection=0,
     ),
     has_port=False,
     ram_bytes=1 << 14,

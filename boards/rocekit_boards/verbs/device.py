@@ -10,6 +10,7 @@ from rocekit_boards.verbs.memory import Allocator, Region
 from rocekit_boards.verbs.path import check_depth, check_mtu, parse_ip, parse_mac
 from rocekit_boards.verbs.queue_pair import Completion, QueuePair
 from rocekit_boards.verbs.work_queue import WorkQueue
+from rocekit_spec.congestion.paths import PathSettings
 from rocekit_spec.endpoint import entries
 from rocekit_spec.endpoint.codes import Command, Rights
 from rocekit_spec.endpoint.registers import ARGUMENTS, PORT_SETTINGS
@@ -33,6 +34,8 @@ class Device:
         True behind a MAC that cannot be made to wait.
     cnp_dscp, cnp_priority
         The class of our CNPs. The priority is for connections with a VLAN.
+    lateness_ns
+        With ``routing="sender"``: by how much a request may be overtaken before its path counts as slow.
     state_base
         Where on ``m_axi_state`` the controller's memory lies.
     settings
@@ -54,6 +57,7 @@ class Device:
         lossy: bool = False,
         cnp_dscp: int = CNP_DSCP,
         cnp_priority: int = CNP_PRIORITY,
+        lateness_ns: int = PathSettings.lateness,
         state_base: int = 0,
         settings: ControllerSettings | None = None,
         patience: int = 100_000,
@@ -72,6 +76,7 @@ class Device:
                 f"memory must be a range within {parameters.address_bits} address bits, and state_base a "
                 "multiple of 4096"
             )
+        port |= PathSettings(lateness=lateness_ns).registers(parameters.rate_control)
         self.dice = random.SystemRandom() if seed is None else random.Random(seed)
         self._allocator = Allocator(memory)
         self._qps: dict[int, QueuePair] = {}

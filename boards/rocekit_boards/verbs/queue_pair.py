@@ -12,7 +12,7 @@ from rocekit_boards.verbs.overlap import Footprint
 from rocekit_boards.verbs.path import Address, check_mtu, parse_ip, parse_mac
 from rocekit_boards.verbs.work_queue import Operation, Posted, WorkQueue
 from rocekit_spec.congestion.codes import Control
-from rocekit_spec.endpoint.codes import EXPLANATIONS, Command, Rights, Status
+from rocekit_spec.endpoint.codes import EXPLANATIONS, Command, Rights, Routing, Status
 from rocekit_spec.endpoint.entries import APART, COUNT_BITS, DISJOINT_FROM_ALL
 from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.endpoint.registers import RNR_CODE_0
@@ -26,6 +26,7 @@ Buffer = Span | Region | None
 
 _MODES = ("standard", "sack")
 _CONTROLS = {control.name.lower(): control for control in Control}
+_ROUTINGS = {routing.name.lower(): routing for routing in Routing}
 _FIRST_SOURCE_PORT = 0xC000
 _TAKE_A_RECEIVE = (Work.SEND, Work.SEND_WITH_IMMEDIATE, Work.WRITE_WITH_IMMEDIATE)
 
@@ -127,6 +128,7 @@ class QueuePair:
         *,
         mode: str = "standard",
         congestion: str = "none",
+        routing: str = "ecmp",
         timeout: int = 14,
         retries: int = 7,
         rnr_retries: int = 7,
@@ -139,6 +141,7 @@ class QueuePair:
     ) -> None:
         """Both sides must give the same ``mode``. The MTU and each READ depth are the smaller of the two.
 
+        With ``routing="sender"``, which both sides should give, each packet's path is chosen here.
         The timeout is 4.096 us << ``timeout``, or none at 0. Seven ``rnr_retries`` are for ever.
         ``min_rnr_timer`` is the InfiniBand code of the wait that our RNR NAKs ask for. By default it is the
         longer of the settings' ``rnr_timer`` and the peer's ``least_rnr_timer``.
@@ -154,6 +157,8 @@ class QueuePair:
             raise InputError(
                 "congestion = 'lcc' needs mode = 'sack': a standard peer would not know its headers"
             )
+        self._check_routing(routing, mode)
+        hears_marks = congestion == "dcqcn" or routing == "sender"
         ip = parse_ip(peer.ip)
         self.address_over(ip.version)
         tag = (
@@ -174,11 +179,12 @@ class QueuePair:
             is_ipv6=ip.version == 6,
             has_vlan=vlan is not None,
             vlan=tag,
-            traffic_class=check_width("dscp", dscp, 6) << 2 | (ECT_0 if congestion == "dcqcn" else 0),
+            traffic_class=check_width("dscp", dscp, 6) << 2 | (ECT_0 if hears_marks else 0),
             source_port=_FIRST_SOURCE_PORT | (self.number * 31 + peer.qp) % (1 << 14),
             pkey=pkey,
             sack=mode == "sack",
             congestion=_CONTROLS[congestion],
+            routing=_ROUTINGS[routing],
             mtu=MTUS.index(min(check_mtu(self.mtu), peer.mtu)),
             send_psn=self.psn,
             receive_psn=peer.psn,
@@ -352,6 +358,18 @@ class QueuePair:
         if span is not None and (span.region.bus is not self.device.bus or span.region.domain != self.domain):
             raise InputError("the buffer belongs to another device or protection domain than the queue pair")
         return span
+
+    def _check_routing(self, routing: str, mode: str) -> None:
+        if routing not in _ROUTINGS:
+            raise InputError(f"routing = {routing!r} must be one of {', '.join(_ROUTINGS)}")
+        if routing == "sender" and mode != "sack":
+            raise InputError(
+                "routing = 'sender' needs mode = 'sack': a standard peer takes reordering for loss"
+            )
+        if routing == "sender" and not self.device.parameters.path_selection:
+            raise InputError(
+                "this endpoint has no routing = 'sender': generate it with path_selection = 1, or use 'ecmp'"
+            )
 
     def _check_exists(self) -> None:
         if self.closed:

@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 
 from rocekit_hw.bus.memory import axi
 from rocekit_hw.bus.registers import RegisterFile, axi_lite
+from rocekit_hw.congestion.paths import PathSelector
 from rocekit_hw.congestion.rate_control import RateControl
 from rocekit_hw.endpoint.control.commands import Commands
 from rocekit_hw.endpoint.control.completer import Completer
@@ -97,7 +98,7 @@ class Endpoint(wiring.Component):
         for source, sink in [*zip(faults, health.faults, strict=True), (health.failure, completer.failure)]:
             join(m, source, sink)
 
-        inside = receiving.build(m, parser.header, parser.payload, controller)
+        inside = receiving.build(m, parser, controller)
         outside = sending.build(m, framer, controller, rate)
         join(m, receiving.placer.job, sending.replies.job)
         m.d.comb += receiving.tracking.trackers.target.eq(sending.requests.target)
@@ -110,7 +111,13 @@ class Endpoint(wiring.Component):
         join(m, commands.order, health.order)
         join(m, commands.command, receiving.tracking.command)
         join(m, receiving.tracking.reply, commands.reply)
-        join(m, commands.open, rate.open)
+        openings, path_counts = [rate.open], []
+        if self._parameters.path_selection:
+            selector = self._add_path_selector(m, inside)
+            openings, path_counts = [rate.open, selector.open], [selector.count]
+        fork(m, commands.open, *((sink, 1) for sink in openings))
+        for sink in openings:
+            fill(m, sink.payload, commands.open.payload)
         receiving.forget(m, commands.forget)
         join(m, commands.cancel, sending.replies.cancel)
         revokes = receiving.parking.revoke, sending.replies.revoke
@@ -135,7 +142,7 @@ class Endpoint(wiring.Component):
         m.submodules.commands, m.submodules.registers = commands, self._registers
         self._join_ports(m)
         counts = [*receiving.counts, *sending.counts, health.count, parser.count, framer.count]
-        self._join_registers(m, commands, counts)
+        self._join_registers(m, commands, [*counts, *path_counts])
         return m
 
     def _hold_results(self, m: Module, inside: data.View) -> list[data.View]:
@@ -194,6 +201,21 @@ class Endpoint(wiring.Component):
             backlog(m, fired(tracking.completion), counter.done, 15),
             *(backlog(m, fired(gate.i), fired(gate.o), 2 * send_depth - 1) for gate in gates.values()),
         ]
+
+    def _add_path_selector(self, m: Module, inside: data.View) -> PathSelector:
+        """What has arrived waits for memory as its ACK does. The selector keeps too few values to do that."""
+        parameters, addressing = self._parameters, self._sending.addressing
+        m.submodules.path_selector = selector = PathSelector(parameters.rate_control)
+        most = parameters.packets_inside
+        m.submodules.path_gate = gate = Gate(
+            selector.heard.payload.shape(), 1 << most.bit_length(), most=[most]
+        )
+        m.d.comb += [gate.backlogs[0].eq(inside), selector.lateness.eq(self._registers.settings.lateness)]
+        join(m, self._receiving.admission.heard, gate.i)
+        join(m, gate.o, selector.heard)
+        join(m, addressing.leaving, selector.leaving)
+        join(m, selector.choice, addressing.choice)
+        return selector
 
     def _tell_parser(self, m: Module, setup: data.View) -> None:
         """Only a connection in sack mode has flags in the BTH's reserved bits."""

@@ -16,6 +16,7 @@ from rocekit_hw.wire.lanes import (
     udp_place,
 )
 from rocekit_spec import headers
+from rocekit_spec.congestion.codes import STAMP_BITS
 from rocekit_spec.frames import EXTENSION_FIELDS, LOCAL, TO_SEND
 from rocekit_spec.wire import UDP_PORT, Opcode
 
@@ -50,6 +51,8 @@ class Composer(wiring.Component):
         The frame of the packet last taken, up to the end of its headers, then zeros.
     stamp
         Sampled as the packet is taken.
+    bare_stamp
+        Goes with ``header``: its stamp has only the time.
     """
 
     def __init__(self) -> None:
@@ -58,6 +61,7 @@ class Composer(wiring.Component):
                 "header": In(stream.Signature(structure(TO_SEND.fields))),
                 "local": In(structure(LOCAL.fields)),
                 "stamp": In(32),
+                "bare_stamp": In(1),
                 "next": Out(stream.Signature(SIZES)),
                 "image": Out(8 * (headers.udp_offset(True, True) + TRANSPORT_BYTES)),
             }
@@ -92,7 +96,9 @@ class Composer(wiring.Component):
         m.d.comb += [sizes[name].eq(second[name]) for name in ("length", "has_vlan", "ipv6")]
 
         taken = self.next.ready
-        fields = {field.name: second[field.name] for field in EXTENSION_FIELDS} | {"stamp": self.stamp}
+        is_bare = _kept(m, moving, "is_bare", _kept(m, self.header.ready, "first_is_bare", self.bare_stamp))
+        stamp = Cat(self.stamp[:STAMP_BITS], Mux(is_bare, 0, self.stamp[STAMP_BITS:]))
+        fields = {field.name: second[field.name] for field in EXTENSION_FIELDS} | {"stamp": stamp}
         total = Signal(19)
         m.d.comb += total.eq(peer_sum + local_sum + words.shift_left(2))
         self._draw(
@@ -125,7 +131,7 @@ class Composer(wiring.Component):
         flags = packet.placed, packet.resent, packet.has_stamp, packet.relaxed, packet.disjoint
         bth = [
             _bytes(packet.opcode, packet.solicited, migrated, pad, Const(0, 4), packet.pkey),
-            _bytes(Const(0, 1), is_cnp, Const(0, 6), packet.qp),
+            _bytes(Const(0, 1), is_cnp | packet.becn, Const(0, 6), packet.qp),
             _bytes(packet.ack_request, *flags, Const(0, 2), packet.psn),
         ]
         m.d.comb += transport.eq(Cat(udp, *bth, extension))

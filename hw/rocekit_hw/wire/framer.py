@@ -57,6 +57,8 @@ class Framer(wiring.Component):
         The source addresses.
     stamp
         Goes into a packet with ``has_stamp``, as its frame starts.
+    bare_stamp
+        Goes with ``header``: its stamp has only the time, and zeros where LCC's has its tick and version.
     count
         A pulse for each of ``FRAMER_COUNTS``.
     """
@@ -66,7 +68,7 @@ class Framer(wiring.Component):
         streams = framer_streams(parameters)
         counts = data.StructLayout(dict.fromkeys(FRAMER_COUNTS, 1))
         others = {"local": In(structure(LOCAL.fields)), "stamp": In(32), "count": Out(counts)}
-        super().__init__(stream_members(streams, *streams) | others)
+        super().__init__(stream_members(streams, *streams) | others | {"bare_stamp": In(1)})
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
@@ -83,6 +85,7 @@ class Framer(wiring.Component):
         wiring.connect(m, wiring.flipped(self.header), composer.header)
         wiring.connect(m, wiring.flipped(self.side), others.i)
         m.d.comb += [composer.local.eq(self.local), composer.stamp.eq(self.stamp)]
+        m.d.comb += composer.bare_stamp.eq(self.bare_stamp)
         m.d.comb += self.count.tx_side_drops.eq(others.dropped)
 
         owed, has_credit = Signal(range(_QUEUED_BEATS + 1)), Signal(init=1)

@@ -26,11 +26,12 @@ from rocekit_hw.wire.lanes import (
 )
 from rocekit_hw.wire.parser_stages import Caught, Received, Typed
 from rocekit_spec import headers
-from rocekit_spec.frames import COMMON_FIELDS, ORDER_FIELDS
+from rocekit_spec.congestion.paths import ENTROPY_BITS
+from rocekit_spec.frames import BECN, COMMON_FIELDS, ORDER_FIELDS
 from rocekit_spec.headers import LEAST_UDP_BYTES, MAX_PAYLOAD_BYTES, MOST_UDP_BYTES, ip_offset, udp_offset
 from rocekit_spec.wire import UDP_PORT
 
-FIELDS = structure((*COMMON_FIELDS, *ORDER_FIELDS))
+FIELDS = structure((*COMMON_FIELDS, *ORDER_FIELDS, BECN))
 MODE_LOOKUP = wiring.Signature({"qp": Out(16), "en": Out(1), "sack": In(1, init=1)})
 """A synchronous read port: whether the QP with these low bits may use the BTH's reserved bits as flags."""
 _QP_LOW_OFFSET = 14
@@ -116,6 +117,7 @@ def _number(header: Value, offset: int, size: int) -> Value:
 def _read_fields(m: Module, s: Caught, sack: Value) -> None:
     s.bth = s.transport[64:160]
     s.extension = s.transport[160:]
+    s.entropy = _number(s.transport, 0, 2)[:ENTROPY_BITS]
     flags = s.bth[64:72]
     values = {
         "ipv6": s.ipv6,
@@ -126,6 +128,7 @@ def _read_fields(m: Module, s: Caught, sack: Value) -> None:
         "opcode": s.bth[:8],
         "solicited": s.bth[15],
         "pkey": _number(s.bth, 2, 2),
+        "becn": s.bth[38],
         "qp": _number(s.bth, 5, 3),
         "ack_request": flags[7],
         "psn": _number(s.bth, 9, 3),

@@ -15,10 +15,11 @@ from rocekit_hw.wire.header_checks import FIELDS, MODE_LOOKUP, check_headers
 from rocekit_hw.wire.icrc import feed_icrc
 from rocekit_hw.wire.lanes import beat_and_lane, rotate, structure, up_to
 from rocekit_hw.wire.parser_stages import Caught, Checked, Judged, Measured, Received, Sized, Typed
+from rocekit_spec.congestion.paths import ENTROPY_BITS
 from rocekit_spec.frames import LOCAL, PARSER_COUNTS, WireParameters, parser_streams
 from rocekit_spec.headers import MAX_EXTENSION_BYTES
 
-_RECORD = data.StructLayout({"fields": FIELDS, "extension": 8 * MAX_EXTENSION_BYTES})
+_RECORD = data.StructLayout({"fields": FIELDS, "extension": 8 * MAX_EXTENSION_BYTES, "entropy": ENTROPY_BITS})
 
 
 class Parser(wiring.Component):
@@ -31,6 +32,8 @@ class Parser(wiring.Component):
     -------
     frames, header, payload, side
         See ``parser_streams``. The three outputs are independent of each other.
+    entropy
+        The low bits of the UDP source port of the packet in ``header``.
     local
         The addresses that make a packet ours.
     mode
@@ -46,7 +49,8 @@ class Parser(wiring.Component):
         streams = parser_streams(parameters)
         counts = data.StructLayout(dict.fromkeys(PARSER_COUNTS, 1))
         others = {"local": In(structure(LOCAL.fields)), "lossy": In(1), "count": Out(counts)}
-        super().__init__(stream_members(streams, *streams) | others | {"mode": Out(MODE_LOOKUP)})
+        others |= {"mode": Out(MODE_LOOKUP), "entropy": Out(ENTROPY_BITS)}
+        super().__init__(stream_members(streams, *streams) | others)
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
@@ -142,7 +146,7 @@ class Parser(wiring.Component):
         m.d.comb += [
             fields.length.eq(s.length),
             records.write.eq(s.ends),
-            records.word.eq(Cat(fields, s.extension)),
+            records.word.eq(Cat(fields, s.extension, s.entropy)),
             [queue.close.eq(s.ends) for queue in (payloads, records, others)],
             [queue.commit.eq(s.is_packet & s.has_room) for queue in (payloads, records)],
             others.commit.eq(s.is_other & ~others.overflowed),
@@ -169,5 +173,6 @@ class Parser(wiring.Component):
         with m.If(records.ready):
             m.d.sync += [
                 self.header.valid.eq(records.valid),
+                self.entropy.eq(records.payload.entropy),
                 word.eq(Cat(values[name] for name in self.header.payload.shape().members)),
             ]

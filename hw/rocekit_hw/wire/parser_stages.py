@@ -31,6 +31,7 @@ class Caught(Typed):
     transport: Value  # From the UDP header on.
     bth: Value
     extension: Value
+    entropy: Value  # The low bits of the UDP source port.
     fields: data.View
     is_ours: Value  # The opcode is one that the transport takes.
     carries_payload: Value

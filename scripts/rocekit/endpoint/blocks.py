@@ -21,7 +21,7 @@ from rocekit_spec.errors import check_name
 BLOCKS = {
     "wire": ("parser", "framer"),
     "controller": ("controller",),
-    "rate_control": ("rate_control",),
+    "rate_control": ("rate_control", "path_"),
     "inbound": (
         "admission",
         "receives",

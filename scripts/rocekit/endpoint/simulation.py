@@ -1,14 +1,14 @@
 """Verilated endpoints, each with a host memory and a driver, on a link that can be made to misbehave."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from rocekit.cores import ENDPOINT
 from rocekit.export import export
 from rocekit.harness.build import build_model
-from rocekit.harness.world import Node, World
+from rocekit.harness.world import Node, Part, World
 from rocekit.toolflow.verilog import ZEROED_RAM
 from rocekit_boards.verbs import Device, DeviceError
 from rocekit_spec.endpoint.parameters import EndpointParameters
@@ -18,12 +18,38 @@ from rocekit_spec.sack.parameters import ControllerSettings
 _WAIT_CYCLES = 160
 _RESET_CYCLES = 4
 _MAC_FIFO_BEATS = 4
+_PS_A_BYTE_AT_1_MBPS = 8_000_000
 _CHANCES = "loss", "duplication", "corruption", "reordering"
 
 
 @dataclass(frozen=True, kw_only=True)
+class FabricPath:
+    """One of several ways through a fabric: a queue, a link of ``mbps``, and a delay beyond the ``Link``'s.
+
+    A frame that finds over ``mark_bytes`` waiting gets ECN's mark, and one that does not fit is dropped.
+    """
+
+    mbps: int
+    delay_ns: int = 0
+    queue_bytes: int = 64 << 10
+    mark_bytes: int = 8 << 10
+    loss: float = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.mbps <= _PS_A_BYTE_AT_1_MBPS:
+            raise InputError(f"mbps = {self.mbps} must be from 1 to {_PS_A_BYTE_AT_1_MBPS:,}")
+        if not 0 <= self.loss <= 1:
+            raise InputError(f"loss = {self.loss} must be a chance, from 0 to 1")
+        if min(self.delay_ns, self.queue_bytes, self.mark_bytes) < 0:
+            raise InputError("delay_ns, queue_bytes and mark_bytes must not be negative")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Link:
-    """One direction of the link. A frame that is reordered comes up to ``jitter_ns`` late."""
+    """One direction of the link. A frame that is reordered comes up to ``jitter_ns`` late.
+
+    Where there are ``paths``, each frame takes the one that its IP addresses and UDP ports hash to.
+    """
 
     delay_ns: int = 500
     loss: float = 0
@@ -31,6 +57,7 @@ class Link:
     corruption: float = 0
     reordering: float = 0
     jitter_ns: int = 4000
+    paths: Sequence[FabricPath] = ()
 
     def __post_init__(self) -> None:
         for name in _CHANCES:
@@ -50,11 +77,22 @@ class Host:
         self.state = node.add("memory", "m_axi_state_", parameters.controller.memory_bytes, **memory)
         self.rx, self.side_tx = node.add("receiver", "s_axis_rx_"), node.add("receiver", "s_axis_side_tx_")
         self.side_rx = node.add("transmitter", "m_axis_side_rx_", capture=True)
-        byte_ps = round(8e6 / parameters.link_mbps)
+        byte_ps = round(_PS_A_BYTE_AT_1_MBPS / parameters.link_mbps)
         slack = _MAC_FIFO_BEATS * parameters.width // 8 * byte_ps
         self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_ps, slack=slack)
         self.registers = node.add("registers", "s_axil_")
+        self.paths: list[Part] = []
+        """Those that it sends into. Each counts its ``frames``, ``marks``, ``drops`` and ``wire_bytes``."""
         node.call("pin_set", "s_axis_doorbell_tvalid", 0)
+
+    def set_paths(self, paths: Sequence[FabricPath]) -> None:
+        """A path that was there before keeps its queue and its counts."""
+        self.paths = self.paths[: len(paths)] + [self.node.add("path") for _ in paths[len(self.paths) :]]
+        self.tx.call("transmitter_clear_paths")
+        for part, path in zip(self.paths, paths, strict=True):
+            part.set(byte_time=round(_PS_A_BYTE_AT_1_MBPS / path.mbps), delay=1000 * path.delay_ns)
+            part.set(queue_bytes=path.queue_bytes, mark_bytes=path.mark_bytes, loss=round(1e6 * path.loss))
+            self.tx.call("transmitter_add_path", part)
 
     def read_register(self, address: int) -> int:
         value = self.registers.call("registers_read", self.registers.world, address)
@@ -170,6 +208,7 @@ class Simulation:
             if link:
                 tx.set(**{name: round(1e6 * getattr(link, name)) for name in _CHANCES})
                 tx.set(delay=1000 * link.delay_ns, jitter=1000 * link.jitter_ns)
+                self.hosts[index].set_paths(link.paths)
 
     def capture(self, index: int, on: bool = True) -> None:
         """Keep what an endpoint sends for ``take_sent``, though it has a link."""

@@ -38,6 +38,7 @@ Part* add_registers(Node* node, Text prefix) { return add<Registers>(node, bus(n
 Part* add_memory(Node* node, Text prefix, Number size) { return add<Memory>(node, bus(node, prefix), size); }
 Part* add_receiver(Node* node, Text prefix) { return add<Receiver>(node, bus(node, prefix)); }
 Part* add_transmitter(Node* node, Text prefix) { return add<Transmitter>(node, bus(node, prefix)); }
+Part* add_path(Node* node) { return add<FabricPath>(node); }
 Part* add_uart(Node* node, Number cycles_a_bit) { return add<Uart>(node, bus(node, ""), cycles_a_bit); }
 Part* add_traffic(Node* node, Transmitter* out, Receiver* in) { return add<TrafficHost>(node, *out, *in); }
 
@@ -54,6 +55,8 @@ void uart_run(Uart* uart, World* world, Number until_quiet, Number most) {
     while (most-- && uart->quiet < until_quiet) world->step();
 }
 void transmitter_join(Transmitter* from, Receiver* to) { from->peer = to; }
+void transmitter_clear_paths(Transmitter* from) { from->paths.clear(); }
+void transmitter_add_path(Transmitter* from, FabricPath* path) { from->paths.push_back(path); }
 void registers_post(Registers* port, Number address, Number value) { port->writes.emplace_back(address, value); }
 Number registers_finish(Registers* port, World* world) { return port->finish(*world); }
 int64_t registers_read(Registers* port, World* world, Number address) {

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "ip.h"
 #include "world.h"
 
 constexpr size_t SHORTEST_FRAME = 60, FCS_PREAMBLE_GAP = 24;
@@ -54,11 +55,32 @@ struct Receiver : Part {
     }
 };
 
+// One of several ways through a fabric: a switch's queue, and the slowest link behind it. A frame that finds
+// over `mark_bytes` waiting gets ECN's mark if it may, and one that does not fit into `queue_bytes` is dropped.
+struct FabricPath : Part {
+    uint64_t free = 0;
+    KNOB(byte_time); KNOB(delay); KNOB(queue_bytes); KNOB(mark_bytes); KNOB(loss);
+    KNOB(frames); KNOB(wire_bytes); KNOB(marks); KNOB(drops);
+
+    // Moves `when` on to the frame's coming out at the other end. False if it never does.
+    bool pass(Bytes& frame, uint64_t& when, Dice& dice) {
+        uint64_t start = std::max(free, when), waiting = (start - when) / byte_time;
+        size_t bytes = frame.size() + FCS_PREAMBLE_GAP;
+        frames++;
+        if (dice.chance(loss) || waiting + bytes > queue_bytes) return drops++, false;
+        marks += waiting > mark_bytes && IpPacket(frame).mark();
+        free = start + bytes * byte_time, wire_bytes += bytes, when = free + delay;
+        return true;
+    }
+};
+
 // Takes beats while it is no more than `slack` ahead of the wire. Whole frames go to the peer, where chances in
 // a million may harm them; or with `cut_through`, each beat does. With `capture`, frames go to `output` too.
+// Where there are `paths`, a whole frame takes the one that its addresses and ports hash to.
 struct Transmitter : Part {
     FramePins pins;
     Receiver* peer = nullptr;
+    std::vector<FabricPath*> paths;
     Bytes frame;
     uint64_t wire_free = 0;
     KNOB(byte_time); KNOB(slack); KNOB(delay); KNOB(cut_through); KNOB(paused); KNOB(capture);
@@ -92,11 +114,13 @@ struct Transmitter : Part {
         if (capture) record(whole.size()), output += whole;
         if (!peer || cut_through || dice.chance(loss)) return;
         whole.resize(std::max(whole.size(), SHORTEST_FRAME));
+        uint64_t when = wire_free;
+        if (!paths.empty() && !paths[IpPacket(whole).hash() % paths.size()]->pass(whole, when, dice)) return;
         for (int copies = 1 + dice.chance(duplication); copies--;) {
             Bytes copy = whole;
             if (dice.chance(corruption)) copy[dice.next() % copy.size()] ^= 1 << dice.next() % 8;
             uint64_t late = dice.chance(reordering) ? dice.next() % (jitter + 1) : 0;
-            peer->arrive(wire_free + delay + late, {std::move(copy), true});
+            peer->arrive(when + delay + late, {std::move(copy), true});
         }
     }
 };

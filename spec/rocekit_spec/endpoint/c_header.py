@@ -4,7 +4,7 @@ from enum import IntEnum, IntFlag
 
 from rocekit_spec.congestion.codes import Control
 from rocekit_spec.endpoint import entries
-from rocekit_spec.endpoint.codes import Command, Rights, Status
+from rocekit_spec.endpoint.codes import Command, Rights, Routing, Status
 from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.endpoint.registers import IDENTITY, VERSION, endpoint_registers
 from rocekit_spec.layout import Field, Layout
@@ -16,6 +16,7 @@ _CODES: dict[str, type[IntEnum] | type[IntFlag]] = {
     "status": Status,
     "work": Work,
     "congestion": Control,
+    "routing": Routing,
     "state": State,
 }
 _STRUCTURES = {

@@ -21,6 +21,13 @@ class Rights(IntFlag):
     ALL = 7
 
 
+class Routing(IntEnum):
+    """Who chooses the path of a connection's packets."""
+
+    ECMP = 0
+    SENDER = 1
+
+
 class Status(IntEnum):
     """How work ended. The codes up to 8 are those of the controller's ``Failure``."""
 

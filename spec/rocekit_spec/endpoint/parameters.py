@@ -37,6 +37,7 @@ class EndpointParameters(Parameters):
     tick_ns: int = parameter(64, "the period of the tick input", 32, 256)
     parking_slots: int = parameter(512, "early packets that wait for their turn", 4, 4096, power_of_two=True)
     host_latency_ns: int = parameter(_NEAR_HOST_NS, "how long memory takes to answer", 0, 20_000)
+    path_selection: int = parameter(1, "0 leaves out path selection by the sender", 0, 1)
 
     def __post_init__(self) -> None:
         self.check("link_mbps", "host_latency_ns")

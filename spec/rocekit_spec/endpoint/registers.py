@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from rocekit_spec.congestion.paths import LATENESS_BITS, PathSettings
 from rocekit_spec.congestion.registers import rate_control_registers
 from rocekit_spec.endpoint.entries import COUNT_BITS, MAX_COMPLETION_QUEUE_ORDER, MAX_QUEUE_ORDER
 from rocekit_spec.endpoint.parameters import EndpointParameters
@@ -50,6 +51,9 @@ COUNTS = {
     ),
     "responses_dropped": (0x2C4, "repeated READs that found no room, and READs whose region went in a stall"),
     "frames_discarded": (0x2C8, "frames thrown away because the MAC had stalled"),
+    "paths_explored": (0x2CC, "requests and probes sent with a new entropy value, for want of an echoed one"),
+    "paths_late": (0x2D0, "requests that came late, so that their entropy value is not echoed"),
+    "paths_marked": (0x2D4, "requests and probes that came marked, so that theirs is not either"),
 }
 
 SIZES = tuple(field.name for field in dataclasses.fields(EndpointParameters))
@@ -74,6 +78,7 @@ _SIZE_ADDRESSES = {
     "tick_ns": 0xC0,
     "parking_slots": 0xC4,
     "host_latency_ns": 0xC8,
+    "path_selection": 0xCC,
 }
 
 # Name, address, bits and meaning. A value of over 32 bits takes the registers NAME_0, NAME_1..., low word
@@ -85,6 +90,7 @@ _PORT = (
     ("lossy", 0x48, 1, "1 holds s_axis_rx_tready high, as a MAC needs, and drops what finds no room"),
     ("lookahead", 0x4C, 20, "bytes that may be on their way from the controller to the wire"),
     ("cnp_traffic_class", 0x50, 8, "of our CNPs: DSCP, then ECN in the low two bits"),
+    ("lateness", 0x54, LATENESS_BITS, PathSettings.SLOTS["lateness"].meaning),
     ("cnp_priority", 0x7C, 3, "of our CNPs, on a connection that has an 802.1Q tag"),
 )
 CONNECTION = (
@@ -117,6 +123,7 @@ CONNECTION = (
     ("max_rd_atomic", 0x1AC, 4, "READs and atomics that we may have in flight; 0 is controller_max_reads"),
     ("max_dest_rd_atomic", 0x1B0, 5, "those that the peer may: at most saved_atomics, which 0 stands for"),
     ("rnr_timer", 0x1B4, 6, "the timer code in our RNR NAKs, with 32 for code 0; 0 is controller_rnr_timer"),
+    ("routing", 0x1B8, 1, "0 keeps source_port; 1 chooses paths by its low byte (only with sack)"),
 )
 _SHARED = (
     ("domain", 0x180, 16, "OPEN, SET_REGION: the protection domain"),
@@ -135,7 +142,7 @@ _SHARED = (
 )
 ARGUMENTS = {name: width for name, _, width, _ in (*CONNECTION, *_SHARED)}
 """What a command reads, each from the registers ``new_NAME``."""
-OPTIONAL_ARGUMENTS = ("key_upper", "max_rd_atomic", "max_dest_rd_atomic", "rnr_timer")
+OPTIONAL_ARGUMENTS = ("key_upper", "max_rd_atomic", "max_dest_rd_atomic", "rnr_timer", "routing")
 """A driver may never write these, so one that does puts 0 back for the next."""
 PORT_SETTINGS = {name: width for name, _, width, _ in _PORT}
 
@@ -148,7 +155,7 @@ def word_names(name: str, width: int) -> list[str]:
 def own_registers(parameters: EndpointParameters) -> RegisterMap:
     """Those below ``RATE_CONTROL_BASE``. Addresses do not depend on the parameters."""
     status, setting, limits = Access.STATUS, Access.SETTING, parameters.limits()
-    resets = {"lookahead": parameters.lookahead}
+    resets = {"lookahead": parameters.lookahead} | PathSettings().registers(parameters.rate_control)
     resets |= {"cnp_traffic_class": CNP_DSCP << 2 | ECT_0, "cnp_priority": CNP_PRIORITY}
     values = [
         ("identity", 0x00, 32, f"{IDENTITY:#x}, which is ROCE in ASCII", status),

@@ -214,6 +214,7 @@ class Commands(wiring.Component):
             new.mtu < len(MTUS),
             new.max_dest_rd_atomic <= parameters.saved_atomics,
             (new.congestion < Control.LCC) | ((new.congestion == Control.LCC) & new.sack),
+            ~new.routing | (new.sack & parameters.path_selection),
             *(order <= MAX_QUEUE_ORDER for order in (new.send_order, new.receive_order)),
             *(queue < parameters.completion_queues for queue in (new.send_cq, new.receive_cq)),
             *(Cat(base[:WQE_SHIFT], base[bits:]) == 0 for base in (new.send_base, new.receive_base)),

@@ -6,6 +6,7 @@ from amaranth.hdl import ValueLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from rocekit_hw.congestion.paths import heard_layout
 from rocekit_hw.endpoint.inbound import protection, screen, sequence
 from rocekit_hw.endpoint.inbound.stages import (
     Bounded,
@@ -22,7 +23,8 @@ from rocekit_hw.endpoint.shapes import Shapes, flow, pulses, struct
 from rocekit_hw.endpoint.tables import add_table, clashes, store
 from rocekit_hw.lib.pipeline import pipeline
 from rocekit_hw.lib.ram import Ram
-from rocekit_spec.congestion.codes import PACKET_BITS
+from rocekit_spec.congestion.codes import PACKET_BITS, STAMP_BITS
+from rocekit_spec.congestion.paths import ENTROPY_BITS
 from rocekit_spec.endpoint.entries import COUNT_BITS, KEY_TAG_BITS
 from rocekit_spec.frames import RECEIVED
 from rocekit_spec.wire import Opcode
@@ -40,6 +42,8 @@ class Admission(wiring.Component):
         A connection's count of receives. They are always taken, except during ``setup.opening``.
     signs
         What rate control should hear. It is lost rather than waited for.
+    heard
+        The same for the path selector. Each word is offered for one cycle.
     """
 
     def __init__(self, shapes: Shapes) -> None:
@@ -47,11 +51,12 @@ class Admission(wiring.Component):
         signs = {"marked": 1, "cnp": 1, "arrival": 1, "peer_feedback": 1, "bytes": PACKET_BITS}
         super().__init__(
             {
-                "header": In(stream.Signature(struct(RECEIVED))),
+                "header": In(flow(dict(struct(RECEIVED).members) | {"entropy": ENTROPY_BITS})),
                 "o": Out(flow(shapes.admitted)),
                 "posted": In(shapes.doorbell),
                 "retired": In(shapes.doorbell),
                 "signs": Out(flow(shapes.connection | signs | {"stamp": 32, "body": 64})),
+                "heard": Out(stream.Signature(heard_layout(shapes.parameters.rate_control))),
                 "setup": In(shapes.setup),
                 "health": In(shapes.health_change),
                 "count": Out(pulses("unknown_qp", "wrong_peer", "wrong_pkey", "delivered", "cnps_received")),
@@ -98,6 +103,7 @@ class Admission(wiring.Component):
             s5.region = regions.read(m, s4.rkey[KEY_TAG_BITS:], advance)
             sequence.judge(s5)
             self._tell_rate_control(m, s5, advance)
+            self._tell_path_selector(m, s5, advance)
 
             sequence.follow(m, s6)
             protection.check_rkey(s6, parameters)
@@ -156,7 +162,9 @@ class Admission(wiring.Component):
             "cnp": s.delivered & s.is_cnp,
             "peer_feedback": s.delivered & s.is_feedback,
         }
-        wanted["arrival"] = (s.is_request | (s.is_response & ~s.is_result)) & s.has_stamp
+        # A stamp with nothing but its time is for the path selector alone.
+        is_lccs = s.has_stamp & s.stamp[STAMP_BITS:].any()
+        wanted["arrival"] = (s.is_request | (s.is_response & ~s.is_result)) & is_lccs
         any_wanted = wanted["marked"] | wanted["cnp"] | wanted["peer_feedback"] | wanted["arrival"]
         signs = queue_into(m, "signs", self.signs, 8)
         send(
@@ -168,3 +176,11 @@ class Admission(wiring.Component):
             body=s.body.answer.value,
             **wanted,
         )
+
+    def _tell_path_selector(self, m: Module, s: Judged, advance: Value) -> None:
+        echoes = s.is_ack & screen.is_positive(s.body.answer.syndrome) & ~s.becn
+        # A READ or an atomic draws no ACK. Without this, each would try a new path, and some a dead one.
+        echoes |= s.is_response & s.ends_answer & ~s.marked
+        valid = s.valid & advance & s.settings.routing & (s.is_request | echoes)
+        has_stamp = s.has_stamp & ~s.is_probe
+        send(m, self.heard, valid, s, value=s.entropy, is_echo=~s.is_request, has_stamp=has_stamp)

@@ -17,6 +17,7 @@ from rocekit_hw.endpoint.queues import backlog, fill, fired, fork, join, queue_f
 from rocekit_hw.endpoint.shapes import Shapes
 from rocekit_hw.endpoint.tables import add_table, store
 from rocekit_hw.sack.controller import Controller
+from rocekit_hw.wire.parser import Parser
 from rocekit_spec.endpoint.codes import Status
 from rocekit_spec.endpoint.entries import COUNT_BITS, RECEIVE_ENTRY, SEND_ENTRY
 from rocekit_spec.sack.codes import Commit
@@ -98,9 +99,7 @@ class Receiving:
             m.d.comb += block.setup.eq(setup)
         m.d.comb += self.admission.health.eq(health)
 
-    def build(
-        self, m: Module, header: stream.Interface, payload: stream.Interface, controller: Controller
-    ) -> data.View:
+    def build(self, m: Module, parser: Parser, controller: Controller) -> data.View:
         """Returns the backlog of all packets inside."""
         m.submodules.admission = self.admission
         m.submodules.receives = self.receives
@@ -112,7 +111,7 @@ class Receiving:
         m.submodules.placer = self.placer
         m.submodules.held_beats = self.held_beats
         m.submodules.counter = self.counter
-        join(m, header, self.admission.header)
+        join(m, parser.header, self.admission.header, entropy=parser.entropy)
         packet = self.admission.o.payload
         takes_bytes = packet.is_request & packet.is_send & ~packet.not_ready & ~packet.status.any()
         join(m, self.admission.o, self.receives.i, item=packet, wanted=takes_bytes, whole=0)
@@ -134,7 +133,7 @@ class Receiving:
         )
         join(m, self.tracking.sift(m, self.buffers.o), self.placer.i)
         join(m, self.placer.order, self.held_beats.order)
-        join(m, payload, self.held_beats.i)
+        join(m, parser.payload, self.held_beats.i)
         m.d.comb += self.placer.first_word.eq(self.held_beats.first_word)
 
         tracking = self.tracking
@@ -146,7 +145,7 @@ class Receiving:
         join(m, controller.placement, self.collector.placement)
         join(m, tracking.completion, self.counter.completion)
         join(m, self.counter.retired, self.admission.retired)
-        inside = backlog(m, fired(header), self.placer.retired, self._shapes.parameters.packets_inside)
+        inside = backlog(m, fired(parser.header), self.placer.retired, self._shapes.parameters.packets_inside)
         self._watch_silence(m, controller.receiver_trace, inside)
         return inside
 

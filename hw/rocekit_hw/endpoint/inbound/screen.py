@@ -17,7 +17,7 @@ from rocekit_spec.headers import (
 from rocekit_spec.sack.codes import State
 from rocekit_spec.wire import ATOMICS, ENDS_MESSAGE, FULL_PAYLOAD, RC_REQUESTS, READ_RESPONSES, Opcode
 
-SETTINGS = ("qp", "peer_ip", "is_ipv6", "vlan", "pkey")
+SETTINGS = ("qp", "peer_ip", "is_ipv6", "vlan", "pkey", "routing")
 _VLAN_NUMBER_BITS = 12
 _CONGESTION_EXPERIENCED = 3
 FRAME_OVERHEAD = 8 + 14 + 20 + 8 + 12 + 4 + 4 + 12
@@ -35,6 +35,7 @@ _CLASSES = {
     "is_probe": {PROBE_OPCODE},
     "is_cnp": {Opcode.CNP},
     "is_feedback": {FEEDBACK_OPCODE},
+    "ends_answer": {Opcode.READ_RESPONSE_LAST, Opcode.READ_RESPONSE_ONLY, Opcode.ATOMIC_ACKNOWLEDGE},
     "is_result": {Opcode.ATOMIC_ACKNOWLEDGE},
     "is_send": SENDS,
     "is_write": WRITES,
@@ -47,6 +48,11 @@ _CLASSES = {
     "ends": ENDS_MESSAGE,
     "is_full": FULL_PAYLOAD,
 }
+
+
+def is_positive(syndrome: Value) -> Value:
+    """Whether an AETH is an ACK's or a SACK's, and no NAK's."""
+    return syndrome[5:] == 0
 
 
 def classify(s: Classified) -> None:

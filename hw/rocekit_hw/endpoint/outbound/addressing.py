@@ -1,22 +1,26 @@
 """Gives each packet its connection's addresses."""
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.build import Platform
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from rocekit_hw.congestion.paths import CHOICE, Leaving
+from rocekit_hw.endpoint.inbound.screen import is_positive
 from rocekit_hw.endpoint.outbound.replies import answer_body
 from rocekit_hw.endpoint.queues import fill, fired, join, send
 from rocekit_hw.endpoint.shapes import PAYLOAD_BITS, REPORT, Origin, Shapes, flow, pulses, struct
 from rocekit_hw.lib.arbiter import RoundRobinArbiter
+from rocekit_hw.lib.bits import first_of
 from rocekit_hw.lib.pipeline import Stage, pipeline
 from rocekit_spec.congestion.codes import Control
+from rocekit_spec.congestion.paths import ENTROPY_BITS
 from rocekit_spec.frames import TO_SEND
 from rocekit_spec.headers import PROBE_OPCODE, SACK_OPCODE, Syndrome
 from rocekit_spec.wire import READ_RESPONSES, Opcode
 
 _SETTINGS = ("peer_qp", "peer_mac", "peer_ip", "is_ipv6", "has_vlan", "vlan", "traffic_class", "source_port")
-_SETTINGS_OF_MODE = ("pkey", "sack", "congestion")
+_SETTINGS_OF_MODE = ("pkey", "sack", "congestion", "routing")
 _PRIORITY_AT = 13
 
 
@@ -27,6 +31,9 @@ class _Header(Stage):
     row: data.View  # The connection's settings.
     placed: Value  # It says where in its message it belongs, as sack mode's requests do.
     has_stamp: Value
+    bare_stamp: Value
+    routed: Value  # The path selector gives the low bits of its source port.
+    kind: Value  # What it is to the selector.
     traffic_class: Value
     vlan: Value
 
@@ -41,6 +48,10 @@ class Addressing(wiring.Component):
     -------
     cnp
         That class.
+    bare_stamp
+        Goes with ``header``. A stamp that is only for path selection must draw no feedback from LCC.
+    leaving, choice
+        To and from the path selector, for each packet of a connection that uses it.
     departed
         Each of them, once it no longer depends on its connection's settings or on host memory.
     """
@@ -52,6 +63,9 @@ class Addressing(wiring.Component):
                 "packet": In(flow(shapes.header)),
                 "notice": In(flow(shapes.notice)),
                 "header": Out(stream.Signature(struct(TO_SEND))),
+                "bare_stamp": Out(1),
+                "leaving": Out(flow(shapes.connection | {"kind": 2})),
+                "choice": In(stream.Signature(CHOICE)),
                 "departed": Out(data.StructLayout({"origin": 2, "length": PAYLOAD_BITS, "resent": 1})),
                 "cnp": In(data.StructLayout({"traffic_class": 8, "priority": 3})),
                 "setup": In(shapes.setup),
@@ -80,7 +94,8 @@ class Addressing(wiring.Component):
             **blank,
         )
         # Moving on a cycle after the framer has taken a header keeps its `ready` off these wide registers.
-        advance = ~self.header.valid
+        holding = Signal()
+        advance = ~holding
         m.d.comb += [self.notice.ready.eq(arbiter.i[1].ready), arbiter.o.ready.eq(advance)]
         word = arbiter.o.payload
         m.d.sync += [
@@ -97,13 +112,19 @@ class Addressing(wiring.Component):
             s2.placed, s2.resent = request & row.sack, s2.resent & row.sack
             s2.relaxed, s2.disjoint = s2.relaxed & s2.placed, s2.disjoint & s2.placed
             # LCC's rate follows what the peer receives, so it must see the responses that it paces.
-            measured = (request & (s2.opcode != PROBE_OPCODE)) | s2.opcode.matches(*sorted(READ_RESPONSES))
-            s2.has_stamp = measured & (row.congestion == Control.LCC)
-            # LCC's window may be a single packet.
+            is_data = request & (s2.opcode != PROBE_OPCODE)
+            measured = (is_data | s2.opcode.matches(*sorted(READ_RESPONSES))) & (
+                row.congestion == Control.LCC
+            )
+            s2.routed = row.routing & shapes.parameters.path_selection
+            s2.has_stamp, s2.bare_stamp = measured | (is_data & s2.routed), s2.routed & ~measured
+            # LCC's window may be a single packet, and only an ACK brings an entropy value back.
             s2.ack_request = s2.ack_request | (s2.has_stamp & request)
             is_cnp = s2.opcode == Opcode.CNP
             s2.traffic_class = Mux(is_cnp, self.cnp.traffic_class, row.traffic_class)
             s2.vlan = Mux(is_cnp, Cat(row.vlan[:_PRIORITY_AT], self.cnp.priority), row.vlan)
+            is_ack = s2.opcode.matches(Opcode.ACKNOWLEDGE, SACK_OPCODE) & is_positive(s2.body.answer.syndrome)
+            s2.kind = first_of((request, Leaving.REQUEST), (is_ack, Leaving.ACK), default=Leaving.OTHER)
 
             s3 = s2.following
             body, row = s3.body, s3.row
@@ -118,6 +139,17 @@ class Addressing(wiring.Component):
             age = REPORT(body.answer.value).age
             is_aged = (s3.opcode == SACK_OPCODE) & age.any()
             values["syndrome"] = Mux(is_aged, Syndrome.AGED | age, body.answer.syndrome)
-            fill(m, self.header.payload, *parts, **values)
-            m.d.sync += self.header.valid.eq(Mux(advance, s2.valid, ~self.header.ready))
+            chosen = self.choice.payload
+            entropy = Mux(s3.routed, chosen.value, row.source_port[:ENTROPY_BITS])
+            values["source_port"] = Cat(entropy, row.source_port[ENTROPY_BITS:])
+            values["becn"] = s3.routed & chosen.becn
+            send(m, self.header, holding & (~s3.routed | self.choice.valid), *parts, **values)
+            fill(m, self.leaving.payload, s3)
+            m.d.comb += [self.bare_stamp.eq(s3.bare_stamp), self.choice.ready.eq(self.header.ready)]
+            m.d.sync += [
+                holding.eq(Mux(advance, s2.valid, ~fired(self.header))),
+                self.leaving.valid.eq(
+                    Mux(advance, s2.valid & s2.routed, self.leaving.valid & ~self.leaving.ready)
+                ),
+            ]
         return m

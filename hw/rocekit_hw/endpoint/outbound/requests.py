@@ -146,7 +146,7 @@ class Requests(wiring.Component):
         ]
 
     def _find_wqe(self, m: Module, lookup: stream.Interface) -> None:
-        names = ("send_base", "send_order", "is_ipv6", "has_vlan", "sack", "congestion")
+        names = ("send_base", "send_order", "is_ipv6", "has_vlan", "sack", "congestion", "routing")
         settings = self._shapes.settings_table(m, self.setup, *names)
         counts, setup = (
             add_table(m, "counts", {"completed": COUNT_BITS}, self._shapes.parameters.connections),
@@ -169,7 +169,8 @@ class Requests(wiring.Component):
             row, probing = s3.row, s3.kind == SendKind.PROBE
             s3.wqe = wqe_address(row.send_base, row.send_order, s3.cookie)
             words = Mux(probing, 0, look_up(_EXTENSION_WORDS, Cat(s3.opcode[:5], row.sack)))
-            s3.words = words + (row.congestion == Control.LCC) + row.has_vlan + Mux(row.is_ipv6, 5, 0)
+            stamped = ((row.congestion == Control.LCC) | row.routing) & ~probing
+            s3.words = words + stamped + row.has_vlan + Mux(row.is_ipv6, 5, 0)
             # A count that lags only makes more of the earlier WQEs seem unfinished.
             earlier = wrap(s3.cookie - s3.completed, COUNT_BITS)
             s3.unfinished = Mux(earlier[_DISJOINT_BITS:].any(), DISJOINT_FROM_ALL, earlier[:_DISJOINT_BITS])

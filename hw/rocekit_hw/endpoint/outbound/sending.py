@@ -73,7 +73,7 @@ class Sending:
         departed = addressing.departed
         fill(m, requests.departed, departed, valid=departed.origin == Origin.REQUEST)
         fill(m, replies.departed, departed, valid=departed.origin == Origin.JOB)
-        m.d.comb += framer.stamp.eq(rate.stamp)
+        m.d.comb += [framer.stamp.eq(rate.stamp), framer.bare_stamp.eq(addressing.bare_stamp)]
         return [*self.scheduler.backlogs, requests.packets, *replies.backlogs, *self._notices(m, rate)]
 
     def _share_pacer(self, m: Module, rate: RateControl) -> None:

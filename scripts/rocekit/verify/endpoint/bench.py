@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rocekit.console import note
-from rocekit.endpoint.simulation import Host, Link, Simulation
+from rocekit.endpoint.simulation import FabricPath, Host, Link, Simulation
 from rocekit.toolflow.core import BenchResults
 from rocekit_boards.verbs import Device, Rights, Span
 from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.errors import MismatchError, check_name
+from rocekit_spec.sack.parameters import ControllerSettings
 
 _MTU = 1024
 _CONNECTIONS = 512
@@ -27,6 +28,9 @@ _TIMEOUT = 7
 """524 us, as in the network simulator."""
 _MOST_FROM_SIMULATOR = 0.02
 _RELAXED_TARGET = 0.8975
+_FABRIC_DELAY_NS = 3000
+_STAMPED_WRITE_BYTES = _MTU + 102
+"""On the wire: Ethernet with its gap, IPv4, UDP, BTH, RETH, StampETH and ICRC."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,19 @@ class _Ordered:
     overlapping: bool = False
 
 
-CASES: dict[str, _Spread | _Bulk | _Ordered | _Stream | _Lone] = {
+@dataclass(frozen=True)
+class _Multipath:
+    """WRITEs of 64 KB on one connection, over hashed paths that each have a share of the link's rate.
+
+    The target is of goodput, as a share of what all the paths can carry.
+    """
+
+    shares: tuple[float, ...]
+    target: float
+    messages: int = 256
+
+
+CASES: dict[str, _Spread | _Bulk | _Ordered | _Stream | _Lone | _Multipath] = {
     "4096B": _Spread(4096, 0.98),
     "1024B": _Spread(1024, 0.98),
     "256B": _Spread(256, 0.90),
@@ -83,6 +99,7 @@ CASES: dict[str, _Spread | _Bulk | _Ordered | _Stream | _Lone] = {
     "one_qp_1024B": _Stream(1024, 40),
     "one_qp_4096B": _Stream(4096, 146),
     "latency": _Lone(180),
+    "multipath": _Multipath((1 / 4, 1 / 4, 1 / 4, 1 / 16), 0.90),
 }
 
 
@@ -92,7 +109,10 @@ def bench(parameters: EndpointParameters, cases: Sequence[str] = (), seed: int =
     Both memories answer in ``host_latency_ns``.
     """
     results = {}
-    for name in [check_name(name, CASES, "case") for name in cases] or CASES:
+    usual = [
+        name for name, it in CASES.items() if parameters.path_selection or not isinstance(it, _Multipath)
+    ]
+    for name in [check_name(name, CASES, "case") for name in cases] or usual:
         note(f"running {name}")
         case = CASES[name]
         if isinstance(case, _Spread):
@@ -103,6 +123,8 @@ def bench(parameters: EndpointParameters, cases: Sequence[str] = (), seed: int =
             results[name] = _stream(parameters, case, seed)
         elif isinstance(case, _Lone):
             results[name] = _lone(parameters, case, seed)
+        elif isinstance(case, _Multipath):
+            results[name] = _multipath(parameters, case, seed)
         else:
             results[name] = _ordered(parameters, case, seed)
     return results
@@ -148,14 +170,18 @@ class Writer:
         return Span(self.landing, 0 if self.overlapping else place * self.size, self.size)
 
 
-def _simulation(parameters: EndpointParameters, link: Link, seed: int) -> Simulation:
+def _simulation(
+    parameters: EndpointParameters, link: Link, seed: int, settings: ControllerSettings | None = None
+) -> Simulation:
     clock_mhz = 156.25 if parameters.link_mbps <= 156.25 * parameters.width else 250
     latency = round(parameters.host_latency_ns * clock_mhz / 1000)
-    return Simulation(parameters, link=link, clock_mhz=clock_mhz, memory_latency=latency, seed=seed)
+    return Simulation(
+        parameters, link=link, clock_mhz=clock_mhz, memory_latency=latency, settings=settings, seed=seed
+    )
 
 
 def _connect(
-    simulation: Simulation, writers: Sequence[Writer], count: int, mode: str, mtu: int = _MTU
+    simulation: Simulation, writers: Sequence[Writer], count: int, mode: str, mtu: int = _MTU, **options: Any
 ) -> None:
     for _ in range(count):
         qps = [
@@ -163,7 +189,7 @@ def _connect(
             for device, writer in zip(simulation.devices, writers, strict=True)
         ]
         for writer, qp, peer in zip(writers, qps, reversed(qps), strict=True):
-            qp.connect(peer.address, mode=mode, timeout=_TIMEOUT)
+            qp.connect(peer.address, mode=mode, timeout=_TIMEOUT, **options)
             writer.qps.append(qp)
 
 
@@ -232,12 +258,17 @@ def transfer(
     mtu: int = _MTU,
     delay_ns: int = _LONG_DELAY_NS,
     depth: int = 32,
+    paths: Sequence[FabricPath] = (),
+    settings: ControllerSettings | None = None,
+    **options: str,
 ) -> dict[str, float]:
-    """From the first post to the last completion."""
-    with _simulation(parameters, Link(delay_ns=delay_ns, loss=loss), seed) as simulation:
+    """From the first post to the last completion. The ``options`` are for ``connect``."""
+    with _simulation(
+        parameters, Link(delay_ns=delay_ns, loss=loss, paths=paths), seed, settings
+    ) as simulation:
         writer, _ = writers = _writers(simulation, size, depth, seed)
         writer.relaxed, writer.overlapping = relaxed, overlapping
-        _connect(simulation, writers, 1, mode, mtu)
+        _connect(simulation, writers, 1, mode, mtu, **options)
         start = progress = simulation.cycle
         while (before := writer.completed) < messages:
             writer.serve(messages)
@@ -274,6 +305,27 @@ def _ordered(parameters: EndpointParameters, case: _Ordered, seed: int) -> dict[
     target = round(1000 * standard["goodput_gbps"] / parameters.link_mbps, 4)
     met = sack["goodput_gbps"] >= standard["goodput_gbps"]
     return sack | {"standard_goodput_gbps": standard["goodput_gbps"], "target": target, "met": met}
+
+
+def over_paths(
+    parameters: EndpointParameters, shares: Sequence[float], messages: int, seed: int, **options: Any
+) -> dict[str, float]:
+    """A ``transfer`` with those ``options``, and its goodput as a share ``of_paths``."""
+    paths = [FabricPath(mbps=round(share * parameters.link_mbps)) for share in shares]
+    result = transfer(
+        parameters, "sack", 0, messages, seed, delay_ns=_FABRIC_DELAY_NS, paths=paths, **options
+    )
+    most_gbps = sum(path.mbps for path in paths) / 1000 * _MTU / _STAMPED_WRITE_BYTES
+    return result | {"of_paths": result["goodput_gbps"] / most_gbps}
+
+
+def _multipath(parameters: EndpointParameters, case: _Multipath, seed: int) -> dict[str, Any]:
+    chosen, hashed = (
+        over_paths(parameters, case.shares, messages, seed, congestion="lcc", routing=routing)
+        for routing, messages in (("sender", case.messages), ("ecmp", case.messages // 8))
+    )
+    met = chosen["of_paths"] >= case.target
+    return chosen | {"ecmp_goodput_gbps": hashed["goodput_gbps"], "target": case.target, "met": met}
 
 
 def _stream(parameters: EndpointParameters, case: _Stream, seed: int) -> dict[str, Any]:

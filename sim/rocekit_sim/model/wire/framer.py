@@ -51,7 +51,7 @@ def _ipv6(local: dict[str, int], fields: dict[str, int], length: int) -> bytes:
 def _transport(fields: dict[str, int], pad: int) -> bytes:
     opcode = fields["opcode"]
     flags = sum(int(flag) for name, flag in headers.Flag.__members__.items() if fields[name.lower()])
-    migrated, becn = (0, 1 << 30) if opcode == Opcode.CNP else (MIG_REQ, 0)
+    migrated, becn = (0, 1 << 30) if opcode == Opcode.CNP else (MIG_REQ, fields["becn"] << 30)
     last = (fields["ack_request"] << 7 | flags) << 24 | fields["psn"]
     second = fields["solicited"] << 7 | migrated | pad << 4
     result = struct.pack("!BBHII", opcode, second, fields["pkey"], becn | fields["qp"], last)

@@ -87,6 +87,7 @@ def _transport(data: bytes, flags: int) -> dict[str, int]:
         "opcode": data[0],
         "solicited": data[1] >> 7,
         "pkey": _number(data, 2, 2),
+        "becn": data[4] >> 6 & 1,
         "qp": _number(data, 5, 3),
         "ack_request": data[8] >> 7,
         "psn": _number(data, 9, 3),
