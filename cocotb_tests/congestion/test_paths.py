@@ -68,17 +68,16 @@ class Bench:
         connection = random.choice([*self.selectors])
         if name == "leaving":
             return connection | random.choice([*Leaving, Leaving.REQUEST]) << PARAMETERS.connection_bits
-        edge = 1 << LATENESS_BITS
-        behind = random.choice(
-            [self.lateness, self.lateness + 1, edge - 1, edge, 0, -1, random.randrange(edge)]
-        )
+        edge, limit = 1 << LATENESS_BITS, self.lateness >> random.choice([0, 2])
+        behind = random.choice([limit, limit + 1, edge - 1, edge, 0, -1, random.randrange(edge)])
         stamp = random.getrandbits(STAMP_BITS) if chance(0.1) else self.selectors[connection]._latest - behind
         fields = {
             "connection": connection,
             "value": random.getrandbits(8),
             "stamp": stamp % (1 << STAMP_BITS),
         }
-        fields |= {"is_echo": chance(0.45), "marked": chance(0.15), "has_stamp": chance(0.8)}
+        fields |= {"is_arrival": chance(0.6), "is_echo": chance(0.45)}
+        fields |= {"marked": chance(0.3), "has_stamp": chance(0.8)}
         return HEARD.const(fields).as_bits()
 
     def _on_open(self, connection):
@@ -103,10 +102,11 @@ class Bench:
         selector = self.selectors[word.connection]
         if word.is_echo:
             selector.on_echo(word.value)
+        if not word.is_arrival:
             return
         behind = (selector._latest - word.stamp) % (1 << STAMP_BITS)
-        self.expected["paths_late"] += word.has_stamp and self.lateness < behind < 1 << LATENESS_BITS
-        self.expected["paths_marked"] += word.marked
+        late = word.has_stamp and self.lateness >> 2 * word.marked < behind < 1 << LATENESS_BITS
+        self.expected["paths_marked" if word.marked else "paths_late"] += late
         selector.on_arrival(word.value, word.stamp if word.has_stamp else model.NO_STAMP, bool(word.marked))
 
 

@@ -22,6 +22,7 @@ from rocekit_spec.congestion.paths import (
 CHOICE = data.StructLayout({"value": ENTROPY_BITS, "becn": 1})
 PATH_COUNTS = data.StructLayout({"paths_explored": 1, "paths_late": 1, "paths_marked": 1})
 
+_MARKED_SHIFT = 2
 _ROW = data.StructLayout(
     {"good": range(GOOD_VALUES + 1), "echoes": range(WAITING_ECHOES + 1), "latest": STAMP_BITS}
 )
@@ -38,8 +39,8 @@ class Leaving(IntEnum):
 
 
 def heard_layout(parameters: NicParameters) -> data.StructLayout:
-    fields = {"connection": parameters.connection_bits, "value": ENTROPY_BITS, "is_echo": 1, "marked": 1}
-    return data.StructLayout(fields | {"has_stamp": 1, "stamp": STAMP_BITS})
+    fields = {"connection": parameters.connection_bits, "value": ENTROPY_BITS, "is_arrival": 1, "is_echo": 1}
+    return data.StructLayout(fields | {"marked": 1, "has_stamp": 1, "stamp": STAMP_BITS})
 
 
 class PathSelector(wiring.Component):
@@ -60,11 +61,11 @@ class PathSelector(wiring.Component):
     leaving, choice : streams
         A packet's ``kind``, and then its ``value``. An ACK that echoes nothing has ``becn``.
     heard : stream
-        A request or a probe has come with ``value``; or with ``is_echo``, an answer has brought it back.
+        A ``value`` has come: with ``is_arrival`` to be echoed, with ``is_echo`` to be used, or with both.
     lateness : In(12)
-        The ticks by which a request may be overtaken and be on time.
+        The ticks by which a request may be overtaken and be on time. A marked one has a quarter of them.
     count : Out(PATH_COUNTS)
-        A pulse for each value that is drawn, and for each arrival that is late or is marked.
+        A pulse for each value that is drawn, and for each request that is late, without or with a mark.
     """
 
     def __init__(self, parameters: NicParameters) -> None:
@@ -96,11 +97,16 @@ class PathSelector(wiring.Component):
         row, behind = Signal(_ROW, reset_less=True), Signal(STAMP_BITS, reset_less=True)
         kept_good, kept_echoes = (Signal.like(it, reset_less=True) for it in (good, echoes))
         m.d.sync += [row.eq(stored), kept_good.eq(good), kept_echoes.eq(echoes)]
-        m.d.sync += behind.eq(stored.latest - word.stamp)
+        # A mark alone may be that of a queue which all paths share, so it only narrows what is on time.
+        allowed = Signal(LATENESS_BITS, reset_less=True)
+        m.d.sync += [
+            behind.eq(stored.latest - word.stamp),
+            allowed.eq(Mux(word.marked, self.lateness >> _MARKED_SHIFT, self.lateness)),
+        ]
 
         stamped, is_youngest = acting.arrival & word.has_stamp, behind[LATENESS_BITS:].any()
-        late = stamped & ~is_youngest & (behind[:LATENESS_BITS] > self.lateness)
-        keeps = acting.arrival & ~word.marked & ~late
+        late = stamped & ~is_youngest & (behind[:LATENESS_BITS] > allowed)
+        keeps = acting.arrival & ~late
         good_ram.write(m, acting.echo, word.connection, Cat(word.value, kept_good))
         # An opening pushes a 0, which is the way back until a packet has come.
         pushed = Mux(acting.opens, 0, word.value)
@@ -124,8 +130,8 @@ class PathSelector(wiring.Component):
         self._answer(m, acting.request | acting.ack | acting.other, value, acting.ack & (row.echoes == 0))
         m.d.sync += [
             self.count.paths_explored.eq(explores),
-            self.count.paths_late.eq(late),
-            self.count.paths_marked.eq(acting.arrival & word.marked),
+            self.count.paths_late.eq(late & ~word.marked),
+            self.count.paths_marked.eq(late & word.marked),
         ]
         return m
 
@@ -151,7 +157,7 @@ class PathSelector(wiring.Component):
             looking.request.eq(leaves & (leaving.payload.kind == Leaving.REQUEST)),
             looking.ack.eq(leaves & (leaving.payload.kind == Leaving.ACK)),
             looking.other.eq(leaves & (leaving.payload.kind >= Leaving.OTHER)),
-            looking.arrival.eq(hears & ~heard.payload.is_echo),
+            looking.arrival.eq(hears & heard.payload.is_arrival),
             looking.echo.eq(hears & heard.payload.is_echo),
             acting.eq(looking),
             idle.eq(~starts & ~looking.as_value().any()),

@@ -52,8 +52,8 @@ COUNTS = {
     "responses_dropped": (0x2C4, "repeated READs that found no room, and READs whose region went in a stall"),
     "frames_discarded": (0x2C8, "frames thrown away because the MAC had stalled"),
     "paths_explored": (0x2CC, "requests and probes sent with a new entropy value, for want of an echoed one"),
-    "paths_late": (0x2D0, "requests that came late, so that their entropy value is not echoed"),
-    "paths_marked": (0x2D4, "requests and probes that came marked, so that theirs is not either"),
+    "paths_late": (0x2D0, "requests that came unmarked but late, whose entropy value is not echoed"),
+    "paths_marked": (0x2D4, "those that came marked, and over a quarter of lateness late"),
 }
 
 SIZES = tuple(field.name for field in dataclasses.fields(EndpointParameters))

@@ -7,6 +7,7 @@ from rocekit_boards.verbs import Address, CompletionQueue, Device, QueuePair, Re
 from rocekit_boards.verbs.path import parse_ip, parse_mac
 from rocekit_sim.model.wire.framer import build_frame
 from rocekit_sim.model.wire.parser import parse_frame
+from rocekit_spec.headers import udp_offset
 from rocekit_spec.psn import psn_add
 from rocekit_spec.wire import Opcode
 
@@ -53,6 +54,11 @@ def header_of(frame):
     ).header
 
 
+def _source_port(frame, header):
+    at = udp_offset(header["has_vlan"], header["ipv6"])
+    return int.from_bytes(frame[at : at + 2])
+
+
 class Puppet:
     """The peer of a queue pair on endpoint 0, whose link must be off."""
 
@@ -90,9 +96,13 @@ class Puppet:
 
     def listen(self, cycles=SETTLING_CYCLES):
         self.simulation.run(cycles)
-        parsed = [parse_frame(self.local, frame) for frame in self.simulation.take_sent(0)]
+        frames = self.simulation.take_sent(0)
+        parsed = [parse_frame(self.local, frame) for frame in frames]
         assert all(packet.outcome == "rx_packets" for packet in parsed)
-        return [packet.header | {"payload": packet.payload} for packet in parsed]
+        return [
+            packet.header | {"payload": packet.payload, "source_port": _source_port(frame, packet.header)}
+            for frame, packet in zip(frames, parsed, strict=True)
+        ]
 
 
 class Early:

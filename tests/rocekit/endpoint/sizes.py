@@ -19,5 +19,6 @@ NARROW = EndpointParameters(
     side_bytes=2048,
     link_mbps=10_000,
     parking_slots=16,
+    path_selection=0,
 )
 WIDE = EndpointParameters(width=512, link_mbps=100_000)

@@ -111,22 +111,23 @@ def _complete(completion, flows):
         span.region.bus.allow(span.bus_address, len(span), False)
 
 
-def exchange(simulation, messages, *, connections=8, seed=1, congestion=("none",), atomics=True):
-    """Returns the sum of both endpoints' counters."""
+def exchange(simulation, messages, *, connections=8, seed=1, congestion=("none",), atomics=True, routings=()):
+    """Returns the sum of both endpoints' counters. ``routings`` are of the first sack connections' two ends."""
     dice = random.Random(seed)
     sides = [
         Side(host, device, dice, 1500 * messages + (1 << 16))
         for host, device in zip(simulation.hosts, simulation.devices, strict=True)
     ]
-    flows = {}
+    flows, routings = {}, [*routings]
     for index in range(connections):
         ends = [side.create_qp(MTUS[index // 2 % len(MTUS)]) for side in sides]
         ends[0].pair(ends[1])
         mode, version = ("sack", "standard")[index % 2], dice.choice([4, 6])
         control = dice.choice([name for name in congestion if name != "lcc" or mode == "sack"])
         options = {"mode": mode, "vlan": dice.choice([None, 7]), "timeout": 4, "congestion": control}
-        for end in ends:
-            end.qp.connect(end.peer.qp.address_over(version), **options)
+        chosen = routings.pop(0) if routings and mode == "sack" else ("ecmp", "ecmp")
+        for end, routing in zip(ends, chosen, strict=True):
+            end.qp.connect(end.peer.qp.address_over(version), routing=routing, **options)
             flows[end] = Flow(end)
 
     idle, weights = 0, [weight * (atomics or work <= Work.READ) for work, weight in _WEIGHTS.items()]

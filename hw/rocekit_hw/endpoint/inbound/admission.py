@@ -178,9 +178,20 @@ class Admission(wiring.Component):
         )
 
     def _tell_path_selector(self, m: Module, s: Judged, advance: Value) -> None:
-        echoes = s.is_ack & screen.is_positive(s.body.answer.syndrome) & ~s.becn
-        # A READ or an atomic draws no ACK. Without this, each would try a new path, and some a dead one.
-        echoes |= s.is_response & s.ends_answer & ~s.marked
-        valid = s.valid & advance & s.settings.routing & (s.is_request | echoes)
-        has_stamp = s.has_stamp & ~s.is_probe
-        send(m, self.heard, valid, s, value=s.entropy, is_echo=~s.is_request, has_stamp=has_stamp)
+        # A READ or an atomic draws no ACK, so its last response must do for one. It is an arrival too, or an
+        # end that only READs would have one way back for ever, for its CNPs and its feedback.
+        answered = s.is_response & s.ends_answer
+        is_echo = answered | (s.is_ack & screen.is_positive(s.body.answer.syndrome) & ~s.becn)
+        is_arrival = answered | s.is_request
+        valid = s.valid & advance & s.settings.routing & (is_arrival | is_echo)
+        has_stamp = s.has_stamp & s.is_request & ~s.is_probe
+        send(
+            m,
+            self.heard,
+            valid,
+            s,
+            value=s.entropy,
+            is_arrival=is_arrival,
+            is_echo=is_echo,
+            has_stamp=has_stamp,
+        )

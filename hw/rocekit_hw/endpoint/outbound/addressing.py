@@ -111,11 +111,9 @@ class Addressing(wiring.Component):
             request = s2.origin == Origin.REQUEST
             s2.placed, s2.resent = request & row.sack, s2.resent & row.sack
             s2.relaxed, s2.disjoint = s2.relaxed & s2.placed, s2.disjoint & s2.placed
+            is_data, is_lcc = request & (s2.opcode != PROBE_OPCODE), row.congestion == Control.LCC
             # LCC's rate follows what the peer receives, so it must see the responses that it paces.
-            is_data = request & (s2.opcode != PROBE_OPCODE)
-            measured = (is_data | s2.opcode.matches(*sorted(READ_RESPONSES))) & (
-                row.congestion == Control.LCC
-            )
+            measured = is_lcc & (is_data | s2.opcode.matches(*sorted(READ_RESPONSES)))
             s2.routed = row.routing & shapes.parameters.path_selection
             s2.has_stamp, s2.bare_stamp = measured | (is_data & s2.routed), s2.routed & ~measured
             # LCC's window may be a single packet, and only an ACK brings an entropy value back.
@@ -139,17 +137,18 @@ class Addressing(wiring.Component):
             age = REPORT(body.answer.value).age
             is_aged = (s3.opcode == SACK_OPCODE) & age.any()
             values["syndrome"] = Mux(is_aged, Syndrome.AGED | age, body.answer.syndrome)
-            chosen = self.choice.payload
-            entropy = Mux(s3.routed, chosen.value, row.source_port[:ENTROPY_BITS])
-            values["source_port"] = Cat(entropy, row.source_port[ENTROPY_BITS:])
-            values["becn"] = s3.routed & chosen.becn
+            values |= self._choose_path(m, s2, advance)
             send(m, self.header, holding & (~s3.routed | self.choice.valid), *parts, **values)
-            fill(m, self.leaving.payload, s3)
-            m.d.comb += [self.bare_stamp.eq(s3.bare_stamp), self.choice.ready.eq(self.header.ready)]
-            m.d.sync += [
-                holding.eq(Mux(advance, s2.valid, ~fired(self.header))),
-                self.leaving.valid.eq(
-                    Mux(advance, s2.valid & s2.routed, self.leaving.valid & ~self.leaving.ready)
-                ),
-            ]
+            m.d.comb += self.bare_stamp.eq(s3.bare_stamp)
+            m.d.sync += holding.eq(Mux(advance, s2.valid, ~fired(self.header)))
         return m
+
+    def _choose_path(self, m: Module, s2: _Header, advance: Value) -> dict[str, Value]:
+        """Asks the selector once, as a header enters the last stage. Returns the fields that it decides."""
+        s3, leaving, chosen = s2.following, self.leaving, self.choice.payload
+        m.d.sync += leaving.valid.eq(Mux(advance, s2.valid & s2.routed, leaving.valid & ~leaving.ready))
+        fill(m, leaving.payload, s3)
+        m.d.comb += self.choice.ready.eq(self.header.ready)
+        port = s3.row.source_port
+        entropy = Mux(s3.routed, chosen.value, port[:ENTROPY_BITS])
+        return {"source_port": Cat(entropy, port[ENTROPY_BITS:]), "becn": s3.routed & chosen.becn}

@@ -72,16 +72,13 @@ class PathSelector:
     def on_arrival(self, value: i64, stamp: i64, marked: bool) -> None:
         """A request has come, or with ``NO_STAMP`` a probe. It is late if much younger ones came before it.
 
-        That needs no clock, and a queue that all paths share is held against none of them.
+        That needs no clock, and a queue that all paths share is held against none of them. Nor is a mark,
+        unless the packet is a little late too: new values would as likely be worse.
         """
-        late = False
-        if stamp != NO_STAMP:
-            behind = self._latest - stamp & _STAMP_MASK
-            if behind >> _LATENESS_BITS:
-                self._latest = stamp & _STAMP_MASK
-            else:
-                late = behind > self._explorer.lateness
-        if not marked and not late:
+        behind: i64 = 0 if stamp == NO_STAMP else self._latest - stamp & _STAMP_MASK
+        if behind >> _LATENESS_BITS:
+            self._latest, behind = stamp & _STAMP_MASK, 0
+        if behind <= self._explorer.lateness >> (2 if marked else 0):
             self._echoes.push(value)
 
     def on_ack_sent(self) -> i64:
@@ -89,7 +86,7 @@ class PathSelector:
         return self._echoes.pop() if self._echoes.count else NONE
 
     def way_back(self) -> i64:
-        """The value for any other answer. It changes with each good packet, so no dead path holds them all."""
+        """The value for any other answer. It changes with each good packet, so no dead path has them all."""
         return self._echoes.newest()
 
     def on_echo(self, value: i64) -> None:

@@ -56,6 +56,7 @@ class ScapyView:
             "opcode": bth.opcode,
             "solicited": bth.solicited,
             "pkey": bth.pkey,
+            "becn": bth.becn,
             "qp": bth.dqpn,
             "ack_request": bth.ackreq,
             "psn": bth.psn,

@@ -87,6 +87,7 @@ def test_scapy_reads_what_the_framer_was_given(rig, width):
     for packet, frame in zip(packets, send(rig, width, packets), strict=True):
         view = ScapyView(frame)
         given = packet.header | {"vlan": packet.header["vlan"] * packet.header["has_vlan"]}
+        given["becn"] |= given["opcode"] == Opcode.CNP
         assert view.icrc_is_good and view.migreq == (given["opcode"] != Opcode.CNP)
         assert view.fields.items() <= given.items()
         assert view.body.endswith(packet.payload)
