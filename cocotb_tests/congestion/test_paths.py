@@ -11,7 +11,7 @@ from cocotb_tests.runner import run_block
 from rocekit.export import to_verilog
 from rocekit.synthesis import ram_inventory
 from rocekit_hw.bus.flat import FlatCore
-from rocekit_hw.congestion.paths import PATH_COUNTS, Leaving, PathSelector, heard_layout
+from rocekit_hw.congestion.paths import PATH_COUNTS, Heard, Leaving, PathSelector, heard_layout
 from rocekit_sim.model.congestion import paths as model
 from rocekit_spec.congestion.codes import STAMP_BITS
 from rocekit_spec.congestion.parameters import NicParameters
@@ -64,10 +64,16 @@ class Bench:
     def _make(self, name):
         if name == "open":
             unopened = [it for it in range(PARAMETERS.connections) if it not in self.selectors]
-            return random.choice(unopened or [*self.selectors])
+            return (
+                random.choice(unopened or [*self.selectors])
+                | random.getrandbits(8) << PARAMETERS.connection_bits
+            )
         connection = random.choice([*self.selectors])
         if name == "leaving":
-            return connection | random.choice([*Leaving, Leaving.REQUEST]) << PARAMETERS.connection_bits
+            return (
+                connection
+                | random.choice([*Leaving, Leaving.REQUEST, Leaving.ACK]) << PARAMETERS.connection_bits
+            )
         edge, limit = 1 << LATENESS_BITS, self.lateness >> random.choice([0, 2])
         behind = random.choice([limit, limit + 1, edge - 1, edge, 0, -1, random.randrange(edge)])
         stamp = random.getrandbits(STAMP_BITS) if chance(0.1) else self.selectors[connection]._latest - behind
@@ -76,12 +82,13 @@ class Bench:
             "value": random.getrandbits(8),
             "stamp": stamp % (1 << STAMP_BITS),
         }
-        fields |= {"is_arrival": chance(0.6), "is_echo": chance(0.45)}
+        fields["kind"] = random.choice([*Heard, Heard.ARRIVAL, Heard.ECHO])
         fields |= {"marked": chance(0.3), "has_stamp": chance(0.8)}
         return HEARD.const(fields).as_bits()
 
-    def _on_open(self, connection):
-        self.selectors[connection] = model.PathSelector(self.explorer)
+    def _on_open(self, word):
+        first, connection = divmod(word, PARAMETERS.connections)
+        self.selectors[connection] = model.PathSelector(self.explorer, first)
 
     def _on_leaving(self, word):
         kind, connection = divmod(word, PARAMETERS.connections)
@@ -95,14 +102,13 @@ class Bench:
             value = selector.on_ack_sent()
             self.choices.append(1 << 8 | selector.way_back() if value == model.NONE else value)
         else:
-            self.choices.append(selector.way_back())
+            self.choices.append(selector.on_read() if kind == Leaving.READ else selector.way_back())
 
     def _on_heard(self, bits):
         word = HEARD.from_bits(bits)
         selector = self.selectors[word.connection]
-        if word.is_echo:
-            selector.on_echo(word.value)
-        if not word.is_arrival:
+        if word.kind != Heard.ARRIVAL:
+            (selector.on_echo if word.kind == Heard.ECHO else selector.on_unacknowledged)(word.value)
             return
         behind = (selector._latest - word.stamp) % (1 << STAMP_BITS)
         late = word.has_stamp and self.lateness >> 2 * word.marked < behind < 1 << LATENESS_BITS

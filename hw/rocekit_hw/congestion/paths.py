@@ -27,19 +27,29 @@ _ROW = data.StructLayout(
     {"good": range(GOOD_VALUES + 1), "echoes": range(WAITING_ECHOES + 1), "latest": STAMP_BITS}
 )
 """How many values each of a connection's lists has, and the youngest stamp that it has seen."""
-_EVENT = data.StructLayout(dict.fromkeys(("opens", "request", "ack", "other", "arrival", "echo"), 1))
+_EVENTS = ("opens", "request", "ack", "other", "read", "arrival", "echo", "unacknowledged")
+_EVENT = data.StructLayout(dict.fromkeys(_EVENTS, 1))
 
 
 class Leaving(IntEnum):
-    """What a packet is to the selector. A probe is a ``REQUEST``, a SACK an ``ACK``, and a NAK ``OTHER``."""
+    """A probe is a ``REQUEST``, a SACK an ``ACK``, a NAK ``OTHER``, and an atomic a ``READ``."""
 
     REQUEST = 0
     ACK = 1
     OTHER = 2
+    READ = 3
+
+
+class Heard(IntEnum):
+    """A SEND, a WRITE or a probe; an ACK or a SACK without BECN; a READ, an atomic or a response."""
+
+    ARRIVAL = 0
+    ECHO = 1
+    UNACKNOWLEDGED = 2
 
 
 def heard_layout(parameters: NicParameters) -> data.StructLayout:
-    fields = {"connection": parameters.connection_bits, "value": ENTROPY_BITS, "is_arrival": 1, "is_echo": 1}
+    fields = {"connection": parameters.connection_bits, "value": ENTROPY_BITS, "kind": 2}
     return data.StructLayout(fields | {"marked": 1, "has_stamp": 1, "stamp": STAMP_BITS})
 
 
@@ -57,11 +67,12 @@ class PathSelector(wiring.Component):
     Members
     -------
     open : stream
-        Clears a connection's state. It must come before the connection's other events.
+        Clears a connection's state. It must come before the connection's other events. ``value`` is for
+        its READs and its way back, until a packet has come.
     leaving, choice : streams
         A packet's ``kind``, and then its ``value``. An ACK that echoes nothing has ``becn``.
     heard : stream
-        A ``value`` has come: with ``is_arrival`` to be echoed, with ``is_echo`` to be used, or with both.
+        A packet of some ``kind`` has come with ``value``. Only an ``ARRIVAL``'s stamp and mark count.
     lateness : In(12)
         The ticks by which a request may be overtaken and be on time. A marked one has a quarter of them.
     count : Out(PATH_COUNTS)
@@ -73,7 +84,7 @@ class PathSelector(wiring.Component):
         connection = {"connection": parameters.connection_bits}
         super().__init__(
             {
-                "open": In(stream.Signature(data.StructLayout(connection))),
+                "open": In(stream.Signature(data.StructLayout(connection | {"value": ENTROPY_BITS}))),
                 "leaving": In(stream.Signature(data.StructLayout(connection | {"kind": 2}))),
                 "choice": Out(stream.Signature(CHOICE)),
                 "heard": In(stream.Signature(heard_layout(parameters))),
@@ -107,10 +118,10 @@ class PathSelector(wiring.Component):
         stamped, is_youngest = acting.arrival & word.has_stamp, behind[LATENESS_BITS:].any()
         late = stamped & ~is_youngest & (behind[:LATENESS_BITS] > allowed)
         keeps = acting.arrival & ~late
-        good_ram.write(m, acting.echo, word.connection, Cat(word.value, kept_good))
-        # An opening pushes a 0, which is the way back until a packet has come.
-        pushed = Mux(acting.opens, 0, word.value)
-        echo_ram.write(m, keeps | acting.opens, word.connection, Cat(pushed, kept_echoes))
+        # A list's newest value stays when it has been used. Some events set that alone, and count nothing.
+        turns_back = acting.opens | (acting.unacknowledged & (row.echoes == 0))
+        good_ram.write(m, acting.echo | acting.opens, word.connection, Cat(word.value, kept_good))
+        echo_ram.write(m, keeps | turns_back, word.connection, Cat(word.value, kept_echoes))
         new = Signal(_ROW)
         with m.If(~acting.opens):
             m.d.comb += [
@@ -124,10 +135,12 @@ class PathSelector(wiring.Component):
         value = first_of(
             (explores, _draw(m, explores)),
             (acting.request, _oldest(kept_good, row.good)),
+            (acting.read, kept_good[:ENTROPY_BITS]),
             (acting.ack & (row.echoes != 0), _oldest(kept_echoes, row.echoes)),
             default=kept_echoes[:ENTROPY_BITS],
         )
-        self._answer(m, acting.request | acting.ack | acting.other, value, acting.ack & (row.echoes == 0))
+        leaves = acting.request | acting.ack | acting.other | acting.read
+        self._answer(m, leaves, value, acting.ack & (row.echoes == 0))
         m.d.sync += [
             self.count.paths_explored.eq(explores),
             self.count.paths_late.eq(late & ~word.marked),
@@ -154,16 +167,14 @@ class PathSelector(wiring.Component):
         starts = idle & (self.open.valid | asks | heard.valid)
         m.d.sync += [
             looking.opens.eq(self.open.valid & idle),
-            looking.request.eq(leaves & (leaving.payload.kind == Leaving.REQUEST)),
-            looking.ack.eq(leaves & (leaving.payload.kind == Leaving.ACK)),
-            looking.other.eq(leaves & (leaving.payload.kind >= Leaving.OTHER)),
-            looking.arrival.eq(hears & heard.payload.is_arrival),
-            looking.echo.eq(hears & heard.payload.is_echo),
+            *(looking[kind.name.lower()].eq(leaves & (leaving.payload.kind == kind)) for kind in Leaving),
+            *(looking[kind.name.lower()].eq(hears & (heard.payload.kind == kind)) for kind in Heard),
             acting.eq(looking),
             idle.eq(~starts & ~looking.as_value().any()),
         ]
         with m.If(idle):
             m.d.sync += [word.eq(heard.payload), word.connection.eq(upcoming)]
+            m.d.sync += word.value.eq(Mux(self.open.valid, self.open.payload.value, heard.payload.value))
         return upcoming
 
     def _answer(self, m: Module, answers: Value, value: Value, becn: Value) -> None:

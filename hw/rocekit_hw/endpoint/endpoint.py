@@ -103,6 +103,7 @@ class Endpoint(wiring.Component):
         join(m, receiving.placer.job, sending.replies.job)
         m.d.comb += receiving.tracking.trackers.target.eq(sending.requests.target)
         self._tell_rate_control(m)
+        counts = [*receiving.counts, *sending.counts, health.count, parser.count, framer.count]
         # Each comes before those that it feeds.
         backlogs = [inside, *self._hold_results(m, inside), *outside, health.backlog, *completer.backlogs]
         commands = Commands(shapes, len(backlogs))
@@ -111,13 +112,14 @@ class Endpoint(wiring.Component):
         join(m, commands.order, health.order)
         join(m, commands.command, receiving.tracking.command)
         join(m, receiving.tracking.reply, commands.reply)
-        openings, path_counts = [rate.open], []
         if self._parameters.path_selection:
             selector = self._add_path_selector(m, inside)
-            openings, path_counts = [rate.open, selector.open], [selector.count]
-        fork(m, commands.open, *((sink, 1) for sink in openings))
-        for sink in openings:
-            fill(m, sink.payload, commands.open.payload)
+            fork(m, commands.open, (rate.open, 1), (selector.open, 1))
+            fill(m, rate.open.payload, commands.open.payload)
+            fill(m, selector.open.payload, commands.open.payload, value=commands.new.source_port)
+            counts.append(selector.count)
+        else:
+            join(m, commands.open, rate.open)
         receiving.forget(m, commands.forget)
         join(m, commands.cancel, sending.replies.cancel)
         revokes = receiving.parking.revoke, sending.replies.revoke
@@ -141,8 +143,7 @@ class Endpoint(wiring.Component):
         m.submodules.parser, m.submodules.framer = parser, framer
         m.submodules.commands, m.submodules.registers = commands, self._registers
         self._join_ports(m)
-        counts = [*receiving.counts, *sending.counts, health.count, parser.count, framer.count]
-        self._join_registers(m, commands, [*counts, *path_counts])
+        self._join_registers(m, commands, counts)
         return m
 
     def _hold_results(self, m: Module, inside: data.View) -> list[data.View]:

@@ -27,12 +27,13 @@ class FabricPath:
     """One of several ways through a fabric: a queue, a link of ``mbps``, and a delay beyond the ``Link``'s.
 
     A frame that finds over ``mark_bytes`` waiting gets ECN's mark, and one that does not fit is dropped.
+    The defaults are where the network simulator starts to mark, and marks all, at 10 Gb/s.
     """
 
     mbps: int
     delay_ns: int = 0
-    queue_bytes: int = 64 << 10
-    mark_bytes: int = 8 << 10
+    queue_bytes: int = 100_000
+    mark_bytes: int = 25_000
     loss: float = 0
 
     def __post_init__(self) -> None:

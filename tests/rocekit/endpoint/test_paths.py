@@ -74,12 +74,12 @@ def test_an_ack_echoes_only_what_came_on_time(alone):
 
     def arrive(value, behind=0, **fields):
         fields |= {"source_port": 0xAB00 | value, "has_stamp": 1, "stamp": 50_000 - behind}
-        return echoes(peer.say(Opcode.WRITE_ONLY, step=next(steps), **fields))
+        answers = peer.say(Opcode.WRITE_ONLY, step=next(steps), **fields)
+        return echoes(it for it in answers if it["opcode"] != Opcode.CNP)
 
     assert lateness == 94 and arrive(1) == [(1, 0)] and arrive(2, lateness) == [(2, 0)]
     assert arrive(3, lateness + 1) == [(2, 1)]
-    # The other answer is the CNP for the mark.
-    assert sorted(arrive(4, lateness // 4 + 1, traffic_class=MARKED)) == [(2, 1), (2, 1)]
+    assert arrive(4, lateness // 4 + 1, traffic_class=MARKED) == [(2, 1)]
     assert arrive(5, lateness // 4, traffic_class=MARKED) == [(5, 0)]
     end.device.registers["lateness"] = lateness + 1
     assert arrive(6, lateness + 1) == [(6, 0)]
@@ -96,23 +96,25 @@ def test_other_answers_go_the_way_of_the_newest_request_and_use_up_no_echo(alone
     assert echoes(peer.say(Opcode.FETCH_ADD, step=2, source_port=2, **place)) == [(2, 0)]
     (nak,) = peer.say(Opcode.SEND_ONLY, step=3, source_port=3)
     assert nak["syndrome"] & 0xE0 == Syndrome.RNR and echoes([nak]) == [(3, 0)]
-    assert echoes(peer.say(Opcode.WRITE_ONLY, step=3, source_port=4)) == [(1, 0)]
+    assert echoes(peer.say(Opcode.WRITE_ONLY, step=3, source_port=4)) == [(3, 0)]
 
     end.qp.reset()
     peer = Puppet(peer.simulation, end.qp, **SENDER)
     assert echoes(peer.say(Opcode.WRITE_ONLY, source_port=5)) == [(5, 0)]
 
 
-def test_a_last_response_gives_its_value_to_the_next_request_and_to_the_way_back(alone):
+def test_reads_keep_the_latest_echo_and_their_responses_give_the_way_back(alone):
     end, peer = alone
-    end.qp.read(end.region[:2048], 0, 0)
-    psn = peer.listen()[0]["psn"]
-    assert not peer.say(Opcode.READ_RESPONSE_FIRST, bytes(1024), psn=psn, source_port=1)
-    assert not peer.say(Opcode.READ_RESPONSE_LAST, bytes(1024), psn=psn + 1, msn=1, source_port=2)
-    end.qp.read(None, 0, 0)
-    assert values(peer.listen()) == [2]
-    (cnp,) = peer.say(Opcode.READ_RESPONSE_ONLY, psn=psn + 2, msn=2, source_port=3, traffic_class=MARKED)
-    assert values([cnp]) in ([2], [3]) and end.statuses(2) == [Status.SUCCESS] * 2
+    end.qp.read(None, 0, 0), end.qp.read(None, 0, 0)
+    reads = peer.listen()
+    psn = reads[0]["psn"]
+    assert [it["source_port"] for it in reads] == [end.count("new_source_port")] * 2
+    assert not peer.say(Opcode.READ_RESPONSE_ONLY, psn=psn, msn=1, source_port=1)
+    cnps = peer.say(Opcode.READ_RESPONSE_ONLY, psn=psn + 1, msn=2, source_port=1, traffic_class=MARKED)
+    assert values(cnps) == [1] and end.statuses(2) == [Status.SUCCESS] * 2
+    peer.say(Opcode.ACKNOWLEDGE, psn=psn + 1, msn=2, source_port=2)
+    end.qp.read(None, 0, 0), end.qp.fetch_add(end.region[:8], 0, 0, 1)
+    assert values(peer.listen()) == [2, 2] and not end.count("paths_explored")
 
 
 def test_a_burst_loses_no_echo_while_its_acks_wait_for_memory(alone):
@@ -187,11 +189,11 @@ def test_one_connection_fills_four_paths_of_which_one_is_slow(simulate):
     assert result["of_paths"] >= case.target
 
 
-@pytest.mark.parametrize(("work", "mbps"), [("write", 10_000), ("read", 40_000)])
-def test_a_connection_leaves_a_path_that_drops_everything_both_ways(simulate, work, mbps):
-    """The path that dies is the busiest. A connection's responses take one path at a time, at full rate."""
-    good = FabricPath(mbps=mbps)
-    simulation = simulate(link=Link(paths=[good] * 4), settings=WINDOWED)
+@pytest.mark.parametrize("work", ["write", "read"])
+def test_a_connection_leaves_a_path_that_drops_everything_both_ways(simulate, work):
+    """The path that dies is the busiest. Blind spraying would go on giving it a quarter of the frames."""
+    good = FabricPath(mbps=40_000)
+    simulation = simulate(link=Link(delay_ns=3000, paths=[good] * 4))
     near, far = (make_end(device, 1 << 21, send_depth=128) for device in simulation.devices)
     connect(near, far, timeout=7, **SENDER)
     source = (far if work == "read" else near).region.read()
@@ -204,10 +206,9 @@ def test_a_connection_leaves_a_path_that_drops_everything_both_ways(simulate, wo
 
     at_first = frames_after(16, [simulation.hosts[work == "read"]])
     dead = at_first.index(max(at_first))
-    simulation.set_link(Link(paths=[replace(good, loss=index == dead) for index in range(4)]))
+    simulation.set_link(Link(delay_ns=3000, paths=[replace(good, loss=index == dead) for index in range(4)]))
     before = frames_after(64)
     frames = [now - then for now, then in zip(frames_after(48), before, strict=True)]
-    print(frames, before, simulation.cycle)
     assert simulation.hosts[work == "read"].paths[dead]["drops"] and frames[dead] < sum(frames) / 50
     assert near.region.read() == far.region.read() == source
 

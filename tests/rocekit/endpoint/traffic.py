@@ -112,7 +112,7 @@ def _complete(completion, flows):
 
 
 def exchange(simulation, messages, *, connections=8, seed=1, congestion=("none",), atomics=True, routings=()):
-    """Returns the sum of both endpoints' counters. ``routings`` are of the first sack connections' two ends."""
+    """Returns the sum of both endpoints' counters. ``routings`` are for the first sack connections' ends."""
     dice = random.Random(seed)
     sides = [
         Side(host, device, dice, 1500 * messages + (1 << 16))

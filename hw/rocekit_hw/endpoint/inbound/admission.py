@@ -6,7 +6,7 @@ from amaranth.hdl import ValueLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from rocekit_hw.congestion.paths import heard_layout
+from rocekit_hw.congestion.paths import Heard, heard_layout
 from rocekit_hw.endpoint.inbound import protection, screen, sequence
 from rocekit_hw.endpoint.inbound.stages import (
     Bounded,
@@ -21,6 +21,7 @@ from rocekit_hw.endpoint.inbound.stages import (
 from rocekit_hw.endpoint.queues import fired, queue_into, send
 from rocekit_hw.endpoint.shapes import Shapes, flow, pulses, struct
 from rocekit_hw.endpoint.tables import add_table, clashes, store
+from rocekit_hw.lib.bits import first_of
 from rocekit_hw.lib.pipeline import pipeline
 from rocekit_hw.lib.ram import Ram
 from rocekit_spec.congestion.codes import PACKET_BITS, STAMP_BITS
@@ -178,20 +179,9 @@ class Admission(wiring.Component):
         )
 
     def _tell_path_selector(self, m: Module, s: Judged, advance: Value) -> None:
-        # A READ or an atomic draws no ACK, so its last response must do for one. It is an arrival too, or an
-        # end that only READs would have one way back for ever, for its CNPs and its feedback.
-        answered = s.is_response & s.ends_answer
-        is_echo = answered | (s.is_ack & screen.is_positive(s.body.answer.syndrome) & ~s.becn)
-        is_arrival = answered | s.is_request
-        valid = s.valid & advance & s.settings.routing & (is_arrival | is_echo)
-        has_stamp = s.has_stamp & s.is_request & ~s.is_probe
-        send(
-            m,
-            self.heard,
-            valid,
-            s,
-            value=s.entropy,
-            is_arrival=is_arrival,
-            is_echo=is_echo,
-            has_stamp=has_stamp,
-        )
+        is_echo = s.is_ack & screen.is_positive(s.body.answer.syndrome) & ~s.becn
+        # Responses count, or an end that only READs would keep one way back for its CNPs and its feedback.
+        unacknowledged = s.is_read | s.is_atomic | s.answers
+        kind = first_of((s.is_ack, Heard.ECHO), (unacknowledged, Heard.UNACKNOWLEDGED), default=Heard.ARRIVAL)
+        valid = s.valid & advance & s.settings.routing & (s.is_request | s.is_response | is_echo)
+        send(m, self.heard, valid, s, value=s.entropy, kind=kind, has_stamp=s.has_stamp & ~s.is_probe)

@@ -35,7 +35,6 @@ _CLASSES = {
     "is_probe": {PROBE_OPCODE},
     "is_cnp": {Opcode.CNP},
     "is_feedback": {FEEDBACK_OPCODE},
-    "ends_answer": {Opcode.READ_RESPONSE_LAST, Opcode.READ_RESPONSE_ONLY, Opcode.ATOMIC_ACKNOWLEDGE},
     "is_result": {Opcode.ATOMIC_ACKNOWLEDGE},
     "is_send": SENDS,
     "is_write": WRITES,

@@ -28,7 +28,6 @@ class Classified(Entered):
     is_probe: Value
     is_cnp: Value
     is_feedback: Value
-    ends_answer: Value  # The last response to a READ or an atomic.
     is_result: Value  # An atomic's response.
     is_send: Value
     is_write: Value

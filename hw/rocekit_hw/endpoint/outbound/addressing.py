@@ -11,13 +11,12 @@ from rocekit_hw.endpoint.outbound.replies import answer_body
 from rocekit_hw.endpoint.queues import fill, fired, join, send
 from rocekit_hw.endpoint.shapes import PAYLOAD_BITS, REPORT, Origin, Shapes, flow, pulses, struct
 from rocekit_hw.lib.arbiter import RoundRobinArbiter
-from rocekit_hw.lib.bits import first_of
 from rocekit_hw.lib.pipeline import Stage, pipeline
 from rocekit_spec.congestion.codes import Control
 from rocekit_spec.congestion.paths import ENTROPY_BITS
 from rocekit_spec.frames import TO_SEND
 from rocekit_spec.headers import PROBE_OPCODE, SACK_OPCODE, Syndrome
-from rocekit_spec.wire import READ_RESPONSES, Opcode
+from rocekit_spec.wire import ATOMICS, READ_RESPONSES, READS, Opcode
 
 _SETTINGS = ("peer_qp", "peer_mac", "peer_ip", "is_ipv6", "has_vlan", "vlan", "traffic_class", "source_port")
 _SETTINGS_OF_MODE = ("pkey", "sack", "congestion", "routing")
@@ -122,7 +121,8 @@ class Addressing(wiring.Component):
             s2.traffic_class = Mux(is_cnp, self.cnp.traffic_class, row.traffic_class)
             s2.vlan = Mux(is_cnp, Cat(row.vlan[:_PRIORITY_AT], self.cnp.priority), row.vlan)
             is_ack = s2.opcode.matches(Opcode.ACKNOWLEDGE, SACK_OPCODE) & is_positive(s2.body.answer.syndrome)
-            s2.kind = first_of((request, Leaving.REQUEST), (is_ack, Leaving.ACK), default=Leaving.OTHER)
+            asking = Mux(s2.opcode.matches(*sorted(READS | ATOMICS)), Leaving.READ, Leaving.REQUEST)
+            s2.kind = Mux(request, asking, Mux(is_ack, Leaving.ACK, Leaving.OTHER))
 
             s3 = s2.following
             body, row = s3.body, s3.row

@@ -37,8 +37,9 @@ class Explorer:
 class _Ring:
     """Taken from its oldest end. When it is full, a new value pushes the oldest out."""
 
-    def __init__(self, size: i64) -> None:
+    def __init__(self, size: i64, newest: i64) -> None:
         self.values: Final = bytearray(size)
+        self.values[0] = newest
         self.count: i64 = 0
         self._size = size
         self._newest: i64 = 0
@@ -57,12 +58,12 @@ class _Ring:
 
 
 class PathSelector:
-    """Both ends of one connection, just opened."""
+    """Both ends of one connection, just opened. ``first`` is the value that it would have without this."""
 
-    def __init__(self, explorer: Explorer) -> None:
+    def __init__(self, explorer: Explorer, first: i64 = 0) -> None:
         self._explorer: Final = explorer
-        self._good: Final = _Ring(_GOOD_VALUES)
-        self._echoes: Final = _Ring(_WAITING_ECHOES)
+        self._good: Final = _Ring(_GOOD_VALUES, first)
+        self._echoes: Final = _Ring(_WAITING_ECHOES, first)
         self._latest: i64 = 0
 
     def on_request(self) -> i64:
@@ -92,3 +93,13 @@ class PathSelector:
     def on_echo(self, value: i64) -> None:
         """An ACK or a SACK has come without BECN. So its value works in both directions."""
         self._good.push(value)
+
+    def on_read(self) -> i64:
+        """The value for a READ or an atomic. All responses follow it, so only a probe tries a new one."""
+        return self._good.newest()
+
+    def on_unacknowledged(self, value: i64) -> None:
+        """A READ, an atomic or a response has come. No ACK will echo it, so it is only the way back."""
+        if not self._echoes.count:
+            self._echoes.push(value)
+            self._echoes.pop()
