@@ -7,7 +7,7 @@ import pytest
 from rocekit.endpoint.simulation import Link
 from rocekit_boards.verbs import Status
 from rocekit_spec.headers import Syndrome
-from rocekit_spec.psn import psn_distance
+from rocekit_spec.psn import psn_add, psn_distance
 from rocekit_spec.wire import Opcode
 from tests.rocekit.endpoint.ends import MODES, Puppet, connected, make_end
 from tests.rocekit.endpoint.sizes import NARROW, WIDE
@@ -168,3 +168,26 @@ def test_a_read_is_as_fast_as_a_write_on_a_rough_link(simulate, link):
         assert near.statuses(1) == [Status.SUCCESS] and near.region.read() == far.region.read()
         cycles[operation] = simulation.cycle - start
     assert cycles["write"] >= 0.9 * cycles["read"]
+
+
+def test_a_trackers_verdict_is_not_taken_for_another_connections(simulate):
+    """The controller may answer one connection's response before another's duplicate, which came earlier."""
+    simulation = simulate(endpoints=1)
+    ends = [make_end(simulation.devices[0], mtu=MTU) for _ in range(2)]
+    peers = [Puppet(simulation, end.qp, mode="sack") for end in ends]
+    data = random.Random(1).randbytes(size := MTU + 4)
+    for end in ends:
+        end.qp.read(end.region[:size], 0, 0)
+    peers[0].listen()
+
+    def respond(which, index):
+        opcode = Opcode.READ_RESPONSE_LAST if index else Opcode.READ_RESPONSE_FIRST
+        psn = psn_add(ends[which].qp.psn, index)
+        simulation.inject(0, peers[which].frame(opcode, data[MTU * index :][:MTU], psn=psn, msn=1))
+
+    # A SEND waits for its receive to be read, so the packets behind it reach the controller close together.
+    ends[1].qp.receive(ends[1].region[size : size + 8]), simulation.run(100)
+    simulation.inject(0, peers[1].frame(Opcode.SEND_ONLY, bytes(8)))
+    for which, index in [(0, 1), (1, 1), (1, 1), (0, 0)]:
+        respond(which, index)
+    assert ends[0].statuses(1) == [Status.SUCCESS] and ends[0].region.read(0, size) == data

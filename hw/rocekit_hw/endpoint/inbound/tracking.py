@@ -5,7 +5,7 @@ from amaranth.build import Platform
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from rocekit_hw.endpoint.queues import fill, fired, join, queue_from, queue_into, send
+from rocekit_hw.endpoint.queues import backlog, fill, fired, join, queue_from, queue_into, send
 from rocekit_hw.endpoint.shapes import Shapes, either, flow
 from rocekit_hw.endpoint.tables import add_table, store
 from rocekit_hw.lib.arbiter import RoundRobinArbiter
@@ -22,6 +22,7 @@ class _Marking(Stage):
 
     valid: Value
     apart: Value  # Its READ's buffer overlaps no earlier one's.
+    switches: Value  # The response before it was another connection's.
 
 
 class Trackers(wiring.Component):
@@ -35,7 +36,7 @@ class Trackers(wiring.Component):
         A request's WQE has been read, which is before any true response to it comes.
     close
         Taken once that connection's tracker has given back its pages.
-    descriptor, command, replied
+    descriptor, judged, command, replied
         To and from the controller.
     """
 
@@ -48,6 +49,7 @@ class Trackers(wiring.Component):
                 "target": In(shapes.target),
                 "close": In(flow(shapes.connection)),
                 "descriptor": Out(shapes.controller("descriptor")),
+                "judged": In(1),
                 "command": Out(flow(shapes.connection | order)),
                 "replied": In(1),
             }
@@ -65,13 +67,20 @@ class Trackers(wiring.Component):
             s1.valid = marks.valid
             s2 = s1.following
             s2.apart = targets.read(m, Cat(s1.cookie[:bits], s1.connection), marks.ready).apart
+            previous = Signal.like(s2.connection)
+            with m.If(s2.valid & marks.ready):
+                m.d.sync += previous.eq(s2.connection)
+            s2.switches = s2.connection != previous
             s3 = s2.following
+            # Verdicts are matched to responses by their order, which the controller keeps only within a
+            # connection. A response that got another's verdict would be marked, but never written.
+            unjudged = backlog(m, fired(self.descriptor), self.judged, parameters.packets_inside).count
             waits = s3.opens & ~opened
             m.d.comb += marks.ready.eq(~s3.valid | fired(self.descriptor))
             send(
                 m,
                 self.descriptor,
-                s3.valid & ~waits,
+                s3.valid & ~waits & ~(s3.switches & unjudged.any()),
                 s3,
                 opcode=Mux(s3.last, Opcode.WRITE_LAST, Opcode.WRITE_MIDDLE),
                 ack_request=s3.last | s3.psn[:_ACK_INTERVAL_BITS].all(),
@@ -131,7 +140,8 @@ class Tracking:
         # It has a place for every packet inside, so the controller never waits for it.
         outcomes = queue_into(m, "tracker_outcomes", self._outcomes, self._shapes.parameters.packets_inside)
         verdict = controller.verdict.payload.verdict
-        send(m, outcomes, _divert(m, controller.verdict, self.verdict), accepted=verdict == Verdict.ACCEPTED)
+        m.d.comb += trackers.judged.eq(_divert(m, controller.verdict, self.verdict))
+        send(m, outcomes, trackers.judged, accepted=verdict == Verdict.ACCEPTED)
         _divert(m, controller.completion, self.completion)
         m.d.comb += trackers.replied.eq(_divert(m, controller.reply, self.reply))
 
