@@ -9,6 +9,7 @@ from rocekit.verify.endpoint.bench import CASES, over_paths
 from rocekit_boards.verbs import Status
 from rocekit_sim.model.congestion.paths import Explorer
 from rocekit_spec.congestion.codes import STAMP_BITS
+from rocekit_spec.congestion.paths import PathSettings
 from rocekit_spec.endpoint.codes import Command
 from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.errors import InputError
@@ -77,7 +78,8 @@ def test_an_ack_echoes_only_what_came_on_time(alone):
         answers = peer.say(Opcode.WRITE_ONLY, step=next(steps), **fields)
         return echoes(it for it in answers if it["opcode"] != Opcode.CNP)
 
-    assert lateness == 94 and arrive(1) == [(1, 0)] and arrive(2, lateness) == [(2, 0)]
+    assert lateness == round(PathSettings.lateness / end.device.parameters.tick_ns)
+    assert arrive(1) == [(1, 0)] and arrive(2, lateness) == [(2, 0)]
     assert arrive(3, lateness + 1) == [(2, 1)]
     assert arrive(4, lateness // 4 + 1, traffic_class=MARKED) == [(2, 1)]
     assert arrive(5, lateness // 4, traffic_class=MARKED) == [(5, 0)]
@@ -220,6 +222,8 @@ def test_random_messages_over_rough_paths(simulate):
         FabricPath(mbps=10_000),
     ]
     simulation = simulate(link=Link(loss=0.01, duplication=0.01, paths=paths), memory_stalls=0.1)
+    for device in simulation.devices:
+        device.registers["lateness"] = 94  # 6 us, which the longest path exceeds.
     routings = [("sender", "sender"), ("sender", "ecmp"), ("sender", "sender")]
     counts = exchange(simulation, 300, connections=6, congestion=("none", "dcqcn", "lcc"), routings=routings)
     assert counts["paths_explored"] and counts["paths_late"] and counts["cnps_sent"]
