@@ -63,10 +63,11 @@ def _ratios(trials: Trials, changes: Changes, title: str) -> tuple[dict[str, lis
 def _multipath(trials: Trials) -> Measurement:
     ratios, table, unfinished = _ratios(trials, {}, "Against htsim's NSCC with trimming; new connections")
     _, lasting, _ = _ratios(trials.first_seed(), LASTING, "With lasting connections, which htsim's lack")
+    _, framed, _ = _ratios(trials.first_seed(), {"framing": "htsim"}, "With htsim's shorter headers and ACKs")
     worst = {f"worst_{key}_fct_ratio": max(each) for key, each in ratios.items()}
     overall = {f"geometric_mean_{key}_fct_ratio": geometric_mean(each) for key, each in ratios.items()}
     met = max(worst.values()) <= _MOST_IN_A_CASE and max(overall.values()) <= _MOST_OVERALL
-    return verdict(worst | overall, met, [table, lasting], unfinished)
+    return verdict(worst | overall, met, [table, lasting, framed], unfinished)
 
 
 CLAIMS = [
