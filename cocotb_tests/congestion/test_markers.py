@@ -24,13 +24,14 @@ from rocekit.harness.beats import from_beats
 from rocekit.verify.mutation.regression import SMALL_MARKER
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
+from rocekit_spec.congestion.codes import UNCONFIRMED
 from rocekit_spec.congestion.markers import NetccSettings, PaccSettings
 from rocekit_spec.congestion.streams import CNP_ADDRESS
 
 KINDS = {"pacc": (PACC, Pacc, PaccSettings), "netcc": (NETCC, Netcc, NetccSettings)}
 QUICK = {"period": 1500, "span": 1024, "hold_off": 2000, "cut_period": 1024, "max_age": 12_000}
 QUICK |= {"young_bytes": 9000, "answer_time": 4000, "untracked_time": 3000, "storm_time": 5000}
-HOLDING = {"hold_from": 4000, "hold_until": 9000, "release_gap": 2000}
+QUICK |= {"hold_from": 4000, "hold_late": 6000, "hold_until": 9000, "release_gap": 2000, "mark_lag": 3000}
 EXTREME = {"drain_time": 520, "drain_limit": 25, "target": 0, "selectivity": 0.2}
 
 
@@ -41,7 +42,6 @@ class Bench(Recorded):
         super().__init__(dut, core.streams(self.parameters), core.registers(self.parameters))
 
     async def begin(self, tick_every, raw=(), **changes):
-        changes |= HOLDING if self.settings is NetccSettings else {}
         values = self.settings(**QUICK | changes).registers(self.parameters) | dict(raw)
         self.cut_period = values["cut_period"]
         await self.start(values, tick_every)
@@ -62,6 +62,14 @@ def new_flow(**changes):
 
 def answer(ports, flow, psn):
     ports.push("answer", src_ip=flow["dst_ip"], dst_ip=flow["src_ip"], dst_qp=flow["src_qp"], psn=psn)
+
+
+def set_up(ports, flow, request, *, sender_asks=True):
+    """RDMA CM's REQ and REP, either of which may be the sender's."""
+    hosts = {"sender_ip": flow["src_ip"], "receiver_ip": flow["dst_ip"], "request": request}
+    for is_reply, outgoing in enumerate([sender_asks, not sender_asks]):
+        qp = flow["src_qp" if outgoing else "dst_qp"]
+        ports.push("setup", **hosts, qp=qp, is_reply=is_reply, outgoing=outgoing)
 
 
 def frame_ends(ports):
@@ -109,7 +117,7 @@ async def random_traffic_with_resets(dut):
             queue = random.choice([queue, queue, 0, 30_000, 120_000, 250_000, 600_000, (1 << 24) - 1])
             size = random.choice([90, 300, 1122, 16_383])
             for _ in range(random.choice([20, 50])):
-                flow, psn = random.choice(active), random.getrandbits(3)
+                flow, psn = random.choice(active), random.getrandbits(5)
                 queue = min(queue + random.randrange(size), (1 << 24) - 1)
                 ports.push(
                     "packet", **flow, bytes=size, queue=queue, psn=psn, ack_request=random.getrandbits(1)
@@ -117,6 +125,8 @@ async def random_traffic_with_resets(dut):
                 asked.append((flow, psn))
                 if random.random() < 0.4:
                     answer(ports, *random.choice(asked[-12:]))
+                if random.random() < 0.03:
+                    set_up(ports, flow, random.getrandbits(2), sender_asks=random.getrandbits(1))
                 await ports.cycles(random.choice([1, 1, 1, 5]))
             await ports.cycles(random.choice([1, 1, 120]))
         record = await ports.rest()
@@ -128,7 +138,10 @@ async def random_traffic_with_resets(dut):
             frames = await ports.frames()
             assert Counter(frames) == cnps_of(notified)
             assert {packet["told"] for packet, _ in notified} == {0, 1} and max(n for _, n in notified) > 1
-            assert await ports.read("cnps") == len(frames) and await ports.read("learnt") > 5
+            assert (
+                await ports.read("cnps") == len(frames)
+                and await ports.read("learnt") == model.senders.learnt > 5
+            )
             wrpcap(ports.capture, frames, linktype=1)
 
 
@@ -150,6 +163,7 @@ async def any_values_in_the_registers(dut):
         raw |= {name: min(random.randint(16, scale), (1 << slots[name].width) - 1) for name in times}
         raw |= {"max_age": random.randint(scale, 6 * scale), "period": random.randint(scale // 2, 2 * scale)}
         raw |= {"selectivity": random.randrange(300), "byte_time": any_size(random.choice([3, 17]))}
+        raw |= {"young_bytes": any_size(random.choice([16, 29]))}
         model = await ports.begin(1, raw)
         levels = [raw[name] for name in ("target", "young_queue", "alarm_queue", "storm_queue")]
         flows, asked, size = [new_flow() for _ in range(random.choice([2, 4, 24]))], [], any_size(14)
@@ -186,6 +200,7 @@ async def like_flows_share_a_tight_budget(dut):
         raw = {"period": 40, "span": 60, "hold_off": 16, "byte_time": 0, "selectivity": 250}
         raw |= {"queue_gain": max(cost // 4, 1), "excess_gain": cost // 50 * is_pacc, "drain_limit": 4 * cost}
         raw |= {"young_bytes": 40 * size, "cut_share": cut_share, "target": 1000, "young_queue": 3000}
+        raw |= {"capacity": 20 * size, "overload_bytes": 2 * size, "alarm_bytes": 0, "hold_bytes": 0}
         raw = {name: min(raw[name], (1 << slots[name].width) - 1) for name in raw.keys() & slots.keys()}
         model = await ports.begin(1, raw)
         for index in range(1200):
@@ -194,6 +209,77 @@ async def like_flows_share_a_tight_budget(dut):
         check_marker(await ports.rest(), model)
         marks.append(await ports.read("marks"))
     assert max(marks) < 600 and sum(map(bool, marks)) >= 4
+
+
+@cocotb.test
+async def flows_are_held_until_they_grow_old(dut):
+    """The load wanders about each of its thresholds, and long calms leave time for holds and releases."""
+    ports = Bench(dut)
+    raw = {"period": 32, "span": 16, "hold_off": 20, "cut_period": 16, "max_age": 300, "young_bytes": 10**6}
+    raw |= {"hold_from": 40, "hold_late": 60, "hold_until": 80, "release_gap": 16, "storm_queue": 10**7}
+    raw |= {"capacity": 3000, "overload_bytes": 300, "hold_bytes": 2900, "alarm_bytes": 2000}
+    raw |= {"fast_rate": 20 << 12, "queue_gain": 300, "drain_limit": 200 << 12, "byte_time": 8}
+    raw |= {"fade": 70_000, "g": 900} if ports.settings is NetccSettings else {}
+    model = await ports.begin(1, raw)
+    flows, trains = [new_flow(told=number > 0) for number in range(4)], set()
+    for _ in range(80):
+        size, active = random.choice([50, 90, 100, 110, 140, 180]), flows[: random.choice([2, 4, 4])]
+        queue = random.choice([0, 0, 0, 40_000, 70_000, 130_000, 400_000, 800_000])
+        for _ in range(random.choice([40, 160])):
+            ports.push(
+                "packet", **random.choices(active, [4, 4, 2, 1][: len(active)])[0], bytes=size, queue=queue
+            )
+        await ports.until(lambda: not ports.waiting("packet"))
+        trains |= {word["notified"] for word in ports.fields("verdict")[-160:]}
+    check_marker(await ports.rest(), model)
+    assert max(entry.rounds for entry in model.table.entries) > 1
+    assert len(trains) > 2 or not ports.parameters.framer
+
+
+@cocotb.test
+async def lessons_that_cross_contradict_and_go_stale(dut):
+    """Few QPs, PSNs and IDs, so that all can be mistaken for each other. Most packets draw a notice."""
+    ports = Bench(dut)
+    raw = {"cut_period": 16, "answer_time": 30, "byte_time": 0, "alarm_queue": 0, "alarm_bytes": 0}
+    model = await ports.begin(1, raw | {"hold_bytes": 0, "selectivity": 0})
+    base = new_flow(told=0)
+    flows = [base | {"dst_qp": qp, "src_qp": sender} for qp in (1, 2, 64) for sender in (7, 7, 7, 8)]
+    zones = [0] * 12 + [1, 2, 255]
+    for _ in range(1500):
+        flow, psn = random.choice(flows), random.choice(zones) << 16 | random.getrandbits(5)
+        kind = random.random()
+        if kind < 0.5:
+            ports.push("packet", **flow, bytes=100, queue=9, psn=psn, ack_request=random.random() < 0.3)
+        elif kind < 0.92:
+            answer(ports, flow, psn)
+        else:
+            message = {"is_reply": random.random() < 0.8, "outgoing": random.getrandbits(1)}
+            message |= {"qp": flow["src_qp" if message["outgoing"] else "dst_qp"]}
+            request = random.choice([2, 1 << 25, 0x9000_0001])
+            ports.push(
+                "setup", sender_ip=base["src_ip"], receiver_ip=base["dst_ip"], request=request, **message
+            )
+        await ports.cycles(1)
+    notified, _ = check_marker(await ports.rest(), model)
+    assert await ports.read("learnt") == model.senders.learnt
+    if ports.parameters.framer:
+        assert Counter(await ports.frames()) == cnps_of(notified) and model.senders.learnt > 20
+
+
+@cocotb.test
+async def rdma_cm_teaches_for_as_long_as_it_can_be_trusted(dut):
+    """No ACK ever confirms the lesson, so after so many notices the flow gets marks."""
+    ports = Bench(dut)
+    model = await ports.begin(1, {"cut_period": 16, "byte_time": 0}, alarm_load=0, alarm_queue=0)
+    flow = new_flow(told=0)
+    set_up(ports, flow, random.getrandbits(32))
+    await ports.cycles(300)
+    for _ in range(UNCONFIRMED + 2):
+        ports.push("packet", **flow | {"src_qp": 0}, bytes=100, queue=1, psn=0x345678)
+        await ports.cycles(20)
+    check_marker(await ports.rest(), model)
+    assert [word["mark"] for word in ports.fields("verdict")] == [0] * UNCONFIRMED + [1, 1]
+    assert await ports.frames() == [scapy_cnp(flow)] * UNCONFIRMED
 
 
 @cocotb.test

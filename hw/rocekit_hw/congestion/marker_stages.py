@@ -6,14 +6,18 @@ from rocekit_hw.lib.pipeline import Stage
 
 
 class Taken(Stage):
-    """Stage 1: a data packet of this port, or an answer that travels the other way."""
+    """Stage 1: a data packet of this port, an answer that travels the other way, or an RDMA CM message."""
 
     valid: Value
     is_data: Value
+    is_setup: Value
+    is_reply: Value
+    outgoing: Value
     bytes: Value
     queue: Value  # The bytes that wait at the port.
     qp: Value
-    psn: Value
+    key: Value  # What an ACK shares with its packet, or a REP with its REQ.
+    zone: Value  # The top of the PSN.
     told: Value  # The switch was given the sender's QP.
     asks: Value  # The packet asks for an ACK, from which that QP can be learnt.
     pair: Value  # A hash of the two hosts.
@@ -24,7 +28,6 @@ class Hashed(Taken):
     """Stage 2: the flow's place in the table, and the time."""
 
     signature: Value  # Tells flows apart.
-    own_check: Value  # The top of the signature.
     now: Value
     new_period: Value  # The first packet of a period.
     follows: Value  # That period comes straight after the last packet's.
@@ -79,6 +82,7 @@ class Metered(Timed):
     total: Value  # Bytes since the restart.
     version: Value  # Flips with each notice.
     was_told: Value
+    cooled: Value  # It has had a round: a notice long after the one before.
     last_cnp: Value
     mirror: Value  # What the control law keeps of that notice.
 
@@ -86,7 +90,7 @@ class Metered(Timed):
 class Aged(Metered):
     """Stage 9."""
 
-    young: Value  # The flow has sent little so far.
+    short: Value  # The flow has sent little so far.
     since: Value  # Ticks since its last notice took effect.
 
 
@@ -94,9 +98,12 @@ class QueueJudged(Aged):
     """Stage 10: the queue against each threshold."""
 
     opens: Value  # This packet does the period's work.
+    queue_train: Value  # The train that the queue calls for.
     over_target: Value
     over_young: Value
     alarmed: Value
+    half_alarmed: Value
+    twice_alarmed: Value
     storms: Value
 
 
@@ -104,24 +111,27 @@ class PortJudged(QueueJudged):
     """Stage 11."""
 
     arrived: Value  # Bytes in the last period.
-    pressed: Value  # They are over the alarm's threshold.
+    load: Value  # Those, or this period's if they are more.
     stormy: Value
     congested: Value
-    ahead: Value  # The last notice has not taken effect yet.
-    rested: Value  # It is long enough ago for another.
-    busy: Value  # NetCC: enough arrives that flows are held down.
-    may_hold_yet: Value  # NetCC: the time for a holding CNP has come.
-    in_time: Value  # NetCC: and has not passed.
+    may_cut: Value  # The last notice is long enough ago for the sender to cut again.
+    held_off: Value  # And for another outside an alarm.
+    slow_due: Value  # And for a slow flow's holding CNP.
+    fast_due: Value
+    late: Value  # The sender's increase timer has rung.
 
 
 class Errors(PortJudged):
     """Stage 12: the inputs of the control law."""
 
-    psn_signature: Value
+    rested: Value  # Whichever of ``may_cut`` and ``held_off`` applies.
+    shared: Value  # The hosts and the key.
     delay: Value  # Through the queue, in ticks.
     excess: Value
     error: Value  # The queue less its target.
-    queued: Value  # The queue is over the threshold that applies to this flow.
+    pressed: Value  # The load is enough for a cut.
+    busy: Value  # It is enough for a hold.
+    surplus: Value  # The load less the link's capacity.
 
 
 class Divided(Errors):
@@ -129,6 +139,9 @@ class Divided(Errors):
 
     span_rate: Value
     patience: Value  # How long the packet's ACK may take.
+    mark_lag: Value
+    overloaded: Value
+    load_train: Value  # The train that the surplus calls for.
 
 
 class Rated(Divided):
@@ -144,20 +157,32 @@ class Rated(Divided):
 class Witnessed(Rated):
     """Stage 15."""
 
-    answered: Value  # An ACK has found its packet's witness.
-    sender_slot: Value
-    check: Value
+    teaches: Value  # An ACK or a REP has found its witness.
+    receiver_qp: Value
+    sender_qp: Value
     for_excess: Value  # The rate to take for the excess.
     drain: Value  # ``for_queue``, within its limit.
+    fast: Value
+    longest_train: Value
+    exposed: Value  # The flow's rate, times the CNPs that are to be paid for.
     alpha: Value  # NetCC: the sender's, after one more CNP.
+    share: Value  # PACC: what a CNP is taken to cut.
 
 
-class Priced(Witnessed):
+class Mapped(Witnessed):
+    """Stage 16."""
+
+    flow: Value  # The signature of the connection that the event is about.
+    zone_below: Value
+    zone_above: Value
+
+
+class Priced(Mapped):
     """Stage 17."""
 
     allowance: Value  # The rate that this period may take from the senders.
-    culprit: Value  # The flow is one of the fast ones, behind a long queue.
-    cost: Value  # The rate that a CNP would take from it.
+    is_ahead: Value  # The flow has about the mean rate, or more.
+    cost: Value  # The rate that a cut would take from it.
     spare: Value
     active: Value  # Valid and tracked.
 
@@ -165,29 +190,33 @@ class Priced(Witnessed):
 class Decided(Priced):
     """Stage 18."""
 
-    learns: Value  # The ACK gives a flow its sender's QP.
+    learns: Value  # The map takes the sender's QP.
     known: Value
     learnt_qp: Value
     notified: Value  # The flow has had a notice.
     may_hold: Value
     just_told: Value  # One has gone since stage 8 read the last.
+    young: Value
+    spared: Value  # Young, and there is no storm and no lasting congestion.
     cuts: Value
     notice: Value  # A CNP or a mark is due.
+    is_round: Value
+    untracked: Value
+    slows: Value  # A notice, or the like for a flow with no entry.
     marks: Value  # It must be a mark.
-    train: Value  # The CNP is repeated.
-    lag: Value  # Until it takes effect.
+    train: Value  # Of a cut by CNPs.
+    repeats: Value  # Of this notice.
+    lag: Value  # Until a cut takes effect.
 
 
 class Acted(Decided):
     """Stages 19 and 20."""
 
-    untracked: Value
-    slows: Value
     sends: Value  # A CNP.
     refused: Value  # There was no room for it.
 
 
 STAGES = (
     *(Taken, Hashed, RowRead, Compared, Placed, Restarted, Timed, Metered, Aged, QueueJudged),
-    *(PortJudged, Errors, Divided, Rated, Witnessed, Witnessed, Priced, Decided, Acted, Acted),
+    *(PortJudged, Errors, Divided, Rated, Witnessed, Mapped, Priced, Decided, Acted, Acted),
 )

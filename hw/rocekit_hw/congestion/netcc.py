@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Value
 
 from rocekit_hw.congestion.arithmetic import half_lives, multiply, saturate
 from rocekit_hw.congestion.marker import Marker, add_marker
-from rocekit_hw.congestion.periods import lately
 from rocekit_hw.congestion.shell import Shell
+from rocekit_hw.congestion.trains import DOUBLINGS, times_repeats
 from rocekit_hw.lib.pipeline import Stage
-from rocekit_spec.congestion.codes import SHARE_BITS, TRAIN
+from rocekit_spec.congestion.codes import SHARE_BITS
 from rocekit_spec.congestion.markers import NetccSettings
 from rocekit_spec.congestion.parameters import MarkerParameters
 from rocekit_spec.congestion.registers import netcc_registers
@@ -24,29 +24,22 @@ class NetccMarker(Marker):
     def excess(self, m: Module, stage: Stage) -> Value:
         return stage.arrived - self.settings.capacity
 
-    def price(self, m: Module, s: Sequence[Stage]) -> Value:
-        """A first CNP halves a rate."""
+    def longest_train(self, m: Module, s: Sequence[Stage]) -> Value:
+        """As many as cut a quarter at most."""
         count = multiply(s[10], s[10].since, self.settings.fade)[4:]
         s[14].faded = half_lives(m, s[11], s[12].mirror, count)
+        small = Cat(~s[15].faded[SHARE_BITS - 2 - doubled :].any() for doubled in range(DOUBLINGS))
+        return Mux(s[15].was_told, small, 0)
+
+    def price(self, m: Module, s: Sequence[Stage]) -> Value:
+        """A first CNP halves a rate."""
         alpha = saturate(s[15].faded + self.settings.g, SHARE_BITS)
         s[15].alpha = Mux(s[15].was_told, alpha, 1 << SHARE_BITS)
-        return multiply(s[16], s[16].rate, s[16].alpha)[SHARE_BITS + 1 : -1]
+        return multiply(s[16], s[16].exposed, s[16].alpha)[SHARE_BITS + 1 : -1]
 
-    def hold(self, m: Module, s: Sequence[Stage]) -> tuple[Value, Value]:
-        """A CNP before a sender's increase timer rings keeps its rate low and its target high."""
-        settings, at, releases = self.settings, s[18], Signal()
-        s[11].busy = s[11].arrived > settings.hold_bytes
-        s[11].may_hold_yet = ~s[11].ahead & (s[11].since >= settings.hold_from)
-        s[11].in_time = (s[11].since < settings.hold_until) & ~s[11].stormy
-        due = at.may_hold & at.may_hold_yet & ~at.just_told
-        holds = due & at.in_time & (at.busy | lately(m, releases, at.tick, settings.release_gap))
-        m.d.comb += releases.eq(at.active & due & at.in_time & ~holds & ~at.cuts)
-        return holds, at.cuts | holds | (at.may_hold & ~due)
-
-    def mirror(self, stage: Stage) -> Value:
-        g = self.settings.g
-        alpha = stage.alpha[:SHARE_BITS] + Mux(stage.train, (g * TRAIN - g).as_unsigned(), 0)
-        return Mux(stage.notified, saturate(alpha, SHARE_BITS), (1 << SHARE_BITS) - 1)
+    def mirror(self, s: Sequence[Stage]) -> Value:
+        alpha = s[19].alpha[:SHARE_BITS] + times_repeats(s[18], self.settings.g, s[19].repeats)
+        return Mux(s[19].notified, saturate(alpha, SHARE_BITS), (1 << SHARE_BITS) - 1)
 
 
 class Netcc(Shell):

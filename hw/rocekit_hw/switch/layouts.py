@@ -25,6 +25,9 @@ IP_FORM = data.StructLayout({"ecn": 2, "has_vlan": 1, "is_ipv6": 1})
 _ROCE_FIELDS = {
     "is_data": 1,
     "is_ack": 1,
+    "is_setup": 1,
+    "is_reply": 1,
+    "request": 32,
     "src_ip": 32,
     "dst_ip": 32,
     "dst_qp": 24,
@@ -34,7 +37,7 @@ _ROCE_FIELDS = {
 ROCE = data.StructLayout(
     _ROCE_FIELDS | {"src_mac": 48, "dst_mac": 48, "vlan": 12, "udp_port": 16, "pkey": 16}
 )
-"""What PACC and NetCC need of a RoCEv2 packet over IPv4."""
+"""What PACC and NetCC need of a RoCEv2 packet over IPv4. A CM message's ``dst_qp`` is the one it opens."""
 
 
 class Layouts:

@@ -1,6 +1,6 @@
 """PACC or NetCC at an egress port."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.build import Platform
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
@@ -24,7 +24,7 @@ _UNREAD = 4
 class FlowMarker(wiring.Component):
     """Frames join their queues once the core has judged them. Its CNPs enter as if this port received them.
 
-    A packet or an ACK that finds the core busy, as it is for a while after a reset, goes by unseen.
+    A frame that finds the core busy, as it is for a while after a reset, goes by unseen.
 
     Members
     -------
@@ -44,6 +44,7 @@ class FlowMarker(wiring.Component):
                 entries=parameters.marker_entries,
                 link_mbps=parameters.link_mbps,
                 tick_ns=parameters.tick_ns,
+                rtt_ns=parameters.marker_rtt_ns,
                 width=width,
             )
         )
@@ -91,6 +92,16 @@ class FlowMarker(wiring.Component):
         ]
         with m.If(self.ahead > most):
             m.d.comb += packet.payload.queue.eq(most)
+        setup, outgoing = _queue_before(m, "setups", core.setup), self.placed.valid
+        m.d.comb += [
+            setup.valid.eq((outgoing | self.came_in) & roce.is_setup),
+            setup.payload.sender_ip.eq(Mux(outgoing, roce.src_ip, roce.dst_ip)),
+            setup.payload.receiver_ip.eq(Mux(outgoing, roce.dst_ip, roce.src_ip)),
+            setup.payload.qp.eq(roce.dst_qp),
+            setup.payload.request.eq(roce.request),
+            setup.payload.is_reply.eq(roce.is_reply),
+            setup.payload.outgoing.eq(outgoing),
+        ]
 
         # Every frame waits here, even one that the core is not asked about, so that none overtakes another.
         entry = data.StructLayout({"departure": self._departure, "is_asked": 1})

@@ -9,7 +9,7 @@ from rocekit_hw.flow.control_frames import is_feedback, is_pause
 from rocekit_hw.lib.bits import encode
 from rocekit_hw.lib.fifo import Fifo
 from rocekit_hw.lib.streams import stream_member
-from rocekit_hw.switch.headers import is_link_local, parse_headers
+from rocekit_hw.switch.headers import SETUP_BYTES, is_link_local, parse_headers
 from rocekit_hw.switch.layouts import Layouts
 from rocekit_spec.flow.parameters import LEAST_FRAME
 from rocekit_spec.frames import frame_port
@@ -71,9 +71,11 @@ class Receiver(wiring.Component):
                 length.eq(Mux(count < most, Cat(last_byte, count) + 1, most * parameters.beat_bytes)),
                 is_damaged.eq(frames.payload.user | (count == most)),
             ]
-        for beat in range(8 * HEADER_BYTES // width):
+        header = Signal(8 * (SETUP_BYTES if parameters.marked_ports else HEADER_BYTES))
+        m.d.comb += self.header.eq(header)
+        for beat in range(len(header) // width):
             with m.If(count == beat):
-                m.d.sync += self.header.word_select(beat, width).eq(frames.payload.data)
+                m.d.sync += header.word_select(beat, width).eq(frames.payload.data)
 
         is_bad = is_damaged | (length < _SHORTEST) | (length > parameters.max_frame)
         is_whole = ended & ~is_bad & (length >= LEAST_FRAME)
@@ -87,5 +89,5 @@ class Receiver(wiring.Component):
             descriptors.i.payload.length.eq(Mux(length > parameters.max_frame, parameters.max_frame, length)),
             descriptors.i.payload.discard.eq(is_bad | is_local),
         ]
-        parse_headers(m, self.header, descriptors.i.payload, parameters)
+        parse_headers(m, header, descriptors.i.payload, parameters)
         return m

@@ -145,7 +145,12 @@ def check_marker(record: Record, marker: Marker) -> tuple[list[tuple[Word, int]]
     found = list(record.words("verdict"))
     expected: list[Word] = []
     notified, overflows = [], 0
-    for event, now, word in _events(record, "trace", {Event.PACKET: "packet", Event.ANSWER: "answer"}):
+    inputs = {Event.PACKET: "packet", Event.ANSWER: "answer", Event.OPEN: "setup"}
+    for event, now, word in _events(record, "trace", inputs):
+        if event == Event.OPEN:
+            pair, is_reply = host_pair(word["sender_ip"], word["receiver_ip"]), bool(word["is_reply"])
+            marker.on_setup(now, pair, word["qp"], word["request"], is_reply, bool(word["outgoing"]))
+            continue
         if event == Event.ANSWER:
             marker.on_answer(now, host_pair(word["dst_ip"], word["src_ip"]), word["dst_qp"], word["psn"])
             continue

@@ -7,7 +7,7 @@ from rocekit.harness.scoreboard import Record
 from rocekit.harness.script import Script
 from rocekit.harness.verilated import VerilatedRig
 from rocekit.toolflow.core import Core
-from rocekit_spec.congestion.codes import Control
+from rocekit_spec.congestion.codes import SENDERS_AN_ENTRY, Control
 from rocekit_spec.registers import Access
 
 CYCLES_A_TICK = 10
@@ -27,7 +27,9 @@ class Session:
         self.settings = resets | (settings or {})
         self.rig.write(**self.settings)
         script = self.rig.script()
-        script.run(getattr(parameters, "connections", 0) + getattr(parameters, "entries", 0))
+        script.run(
+            getattr(parameters, "connections", 0) + SENDERS_AN_ENTRY * getattr(parameters, "entries", 0)
+        )
         self.rig.play(script)
 
     def script(self) -> Script:

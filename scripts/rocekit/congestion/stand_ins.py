@@ -75,6 +75,11 @@ class MarkerCore(Marker):
         src, dst = self._ends[pair]
         self._driver.send(now, "answer", src_ip=dst, dst_ip=src, dst_qp=qp, psn=psn)
 
+    def on_setup(self, now: int, pair: int, qp: int, request: int, is_reply: bool, outgoing: bool) -> None:
+        sender, receiver = self._ends[pair]
+        message = {"qp": qp, "request": request, "is_reply": is_reply, "outgoing": outgoing}
+        self._driver.send(now, "setup", sender_ip=sender, receiver_ip=receiver, **message)
+
     def _await_cnp(self, port: int) -> int:
         session, found = self._driver.session, UNKNOWN
         script = session.rig.script()

@@ -54,9 +54,24 @@ GAIN_FRACTION: Final = 8
 BUDGET_BITS: Final = 27
 MEAN_BITS: Final = 5
 """The mean rate of the flows follows the last 32 packets."""
-CHECK_BITS: Final = 12
+SENDERS_AN_ENTRY: Final = 4
+"""The map of senders' QPs has this many rows for each entry of the flow table."""
+BLOCK_BITS: Final = 3
+"""An ACK answers a packet whose PSN differs only in these low bits."""
+ZONE_SHIFT: Final = 16
+"""From packet to packet of a connection, the bits of the PSN above these move by one at most."""
+UNCONFIRMED: Final = 64
+"""A sender's QP is forgotten after this many notices with no ACK or REP to confirm it."""
+REPLY_WAIT_BITS: Final = 22
+"""A REQ awaits its REP for as many ticks as these bits hold."""
 TRAIN: Final = 8
-"""The CNPs that take the place of one in a storm."""
+"""The most CNPs that one packet draws."""
+TOTAL_BITS: Final = 29
+"""Of the bytes that a flow has sent."""
+YOUNG_ROUNDS: Final = 6
+"""A flow that has been held or cut in this many of its sender's increase periods is young no more."""
+HOT_SHIFT: Final = 2
+"""Until a sender's alpha has had time to fade, PACC takes a CNP to cut four times ``cut_share``."""
 
 
 class Control(IntEnum):

@@ -67,4 +67,7 @@ class MarkerParameters(LinkParameters):
 
     entries: int = parameter(1024, "flows that the table holds", 16, 16_384, power_of_two=True)
     framer: int = parameter(1, "0 leaves out the CNP framer, so that the core only marks", 0, 1)
+    rtt_ns: int = parameter(
+        10_000, "the longest base RTT of the flows, which the reset values suit", 1, 1_000_000
+    )
     width: int = parameter(256, "bits in a beat of a CNP", 64, 512, power_of_two=True)

@@ -24,7 +24,7 @@ _LCC = {
 }
 _MARKER = {
     "untracked": "packets whose flow found no place in the table",
-    "learnt": "ACKs that gave a sender's QP",
+    "learnt": "ACKs and REPs that gave a sender's QP",
     "marks": "packets marked",
     "cnps": "CNPs sent",
     "overflows": "marks in place of CNPs, since too many were waiting",
@@ -133,6 +133,14 @@ _MARKER_ADDRESSES = {
     "byte_time": 0x4C,
     "cnp_dscp": 0x50,
     "cnp_priority": 0x54,
+    "hold_from": 0x64,
+    "hold_until": 0x68,
+    "hold_bytes": 0x6C,
+    "release_gap": 0x70,
+    "hold_late": 0x74,
+    "overload_bytes": 0x78,
+    "fast_rate": 0x7C,
+    "mark_lag": 0x80,
     "untracked": 0x100,
     "learnt": 0x104,
     "marks": 0x108,
@@ -140,16 +148,8 @@ _MARKER_ADDRESSES = {
     "overflows": 0x110,
     "cut_trains": 0x114,
 }
-_PACC_ADDRESSES = _MARKER_ADDRESSES | {"cut_share": 0x58}
-_NETCC_ADDRESSES = _MARKER_ADDRESSES | {
-    "capacity": 0x58,
-    "g": 0x5C,
-    "fade": 0x60,
-    "hold_from": 0x64,
-    "hold_until": 0x68,
-    "hold_bytes": 0x6C,
-    "release_gap": 0x70,
-}
+_PACC_ADDRESSES = _MARKER_ADDRESSES | {"cut_share": 0x58, "capacity": 0x5C}
+_NETCC_ADDRESSES = _MARKER_ADDRESSES | {"capacity": 0x58, "g": 0x5C, "fade": 0x60}
 
 
 def pacer_registers(parameters: NicParameters) -> RegisterMap:
@@ -175,11 +175,15 @@ def lcc_registers(parameters: NicParameters) -> RegisterMap:
 
 
 def pacc_registers(parameters: MarkerParameters) -> RegisterMap:
-    return _map("PACC", parameters, [PaccSettings.suited(parameters)], _MARKER, _PACC_ADDRESSES)
+    return _map(
+        "PACC", parameters, [PaccSettings.suited(parameters, parameters.rtt_ns)], _MARKER, _PACC_ADDRESSES
+    )
 
 
 def netcc_registers(parameters: MarkerParameters) -> RegisterMap:
-    return _map("NTCC", parameters, [NetccSettings.suited(parameters)], _MARKER, _NETCC_ADDRESSES)
+    return _map(
+        "NTCC", parameters, [NetccSettings.suited(parameters, parameters.rtt_ns)], _MARKER, _NETCC_ADDRESSES
+    )
 
 
 def _map(

@@ -103,6 +103,14 @@ def marker_streams(parameters: MarkerParameters) -> Streams:
         *CNP_ADDRESS.fields,
     )
     answer = Layout(*CNP_ADDRESS.fields[:2], qp, psn)
+    setup = Layout(
+        Field("sender_ip", 32, "the host whose data would leave by this port"),
+        Field("receiver_ip", 32, "the host beyond this port"),
+        Field("qp", QP_BITS, "the message's local QPN"),
+        Field("request", 32, "the local communication ID of a REQ, or the remote one of a REP"),
+        Field("is_reply", 1, "it is a REP"),
+        Field("outgoing", 1, "it leaves by this port, and so is from sender_ip"),
+    )
     verdict = Layout(
         Field("mark", 1, "set its ECN bits to CE"), Field("notified", 4, "CNPs to be sent for it")
     )
@@ -110,8 +118,11 @@ def marker_streams(parameters: MarkerParameters) -> Streams:
         StreamPort("packet", True, packet, "A RoCE data packet is joining the port's queue."),
         StreamPort("verdict", False, verdict, "One for each packet."),
         StreamPort("answer", True, answer, "An ACK has come in by this port."),
+        StreamPort("setup", True, setup, "An RDMA CM REQ or REP has passed this port, either way."),
         *[frame_port("cnp", False, parameters.width, "CNPs, to forward like any frame.")] * parameters.framer,
-        StreamPort("trace", False, Layout(_EVENT, _NOW), "Each packet and answer, as it takes effect.", True),
+        StreamPort(
+            "trace", False, Layout(_EVENT, _NOW), "Each input, as it takes effect. OPEN is a setup.", True
+        ),
     )
 
 

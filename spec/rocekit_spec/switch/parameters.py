@@ -18,6 +18,7 @@ class SwitchParameters(FlowParameters):
     pacc_ports: int = parameter(0, "a bit for each egress that has PACC in place of ECN", 0, 15)
     netcc_ports: int = parameter(0, "a bit for each egress that has NetCC in place of ECN", 0, 15)
     marker_entries: int = parameter(256, "flows that one PACC or NetCC tracks", 16, 16_384, power_of_two=True)
+    marker_rtt_ns: int = parameter(10_000, "the longest base RTT of their flows, end to end", 1, 1_000_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""The flows of a switch's port: where each is kept, how fast it is, and its sender's QP."""
+"""The flows of a switch's port: where each is kept, and how fast it is."""
 
 from typing import Final
 
@@ -10,12 +10,11 @@ from rocekit_spec.congestion import codes
 UNKNOWN: Final = -1
 TIME_MASK: Final[i64] = (1 << codes.MARKER_TIME_BITS) - 1
 _WAYS: Final[i64] = codes.WAYS
-_CHECK_SHIFT: Final[i64] = 32 - codes.CHECK_BITS
+_MOST_TOTAL: Final[i64] = (1 << codes.TOTAL_BITS) - 1
 _UNEXPIRED: Final[i64] = (1 << codes.MARKER_TIME_BITS) - (1 << codes.SPAN_BITS - 1)
-_LONGEST_WAIT: Final[i64] = (2 << codes.SPAN_BITS) - 1
 
 
-def _fold(signature: i64, rows: i64) -> i64:
+def fold(signature: i64, rows: i64) -> i64:
     """The row of a signature. QPs and PSNs spread over the rows whatever their stride."""
     row: i64 = 0
     rest = signature & 0xFFFFFF
@@ -26,7 +25,11 @@ def _fold(signature: i64, rows: i64) -> i64:
 
 
 class Entry:
-    """``total`` is the bytes since its last long silence, and ``rate`` is -1 until it has been measured."""
+    """``total`` is the bytes since its last long silence, and ``rate`` is -1 until it has been measured.
+
+    A round is a notice that comes at least ``hold_from`` after the last. ``rounds`` counts those since that
+    silence, and the flow is ``cooled`` once it has had any.
+    """
 
     def __init__(self, slot: i64) -> None:
         self.slot = slot
@@ -36,7 +39,8 @@ class Entry:
         self.bytes: i64 = 0
         self.total: i64 = 0
         self.rate: i64 = UNKNOWN
-        self.sender_qp: i64 = UNKNOWN
+        self.rounds: i64 = 0
+        self.cooled = False
         self.notified = False
         self.may_hold = False
         self.last_cnp: i64 = 0
@@ -53,7 +57,7 @@ class FlowTable:
         self._span: i64 = registers["span"]
 
     def on_packet(self, now: i64, signature: i64, size: i64) -> Entry | None:
-        first = _fold(signature, self._rows) * _WAYS
+        first = fold(signature, self._rows) * _WAYS
         spare: i64 = UNKNOWN
         for slot in range(first, first + _WAYS):
             entry = self.entries[slot]
@@ -66,56 +70,18 @@ class FlowTable:
         if spare == UNKNOWN:
             return None
         entry = self.entries[spare]
-        entry.signature, entry.sender_qp, entry.notified, entry.may_hold = signature, UNKNOWN, False, False
+        entry.signature, entry.cooled, entry.notified, entry.may_hold = signature, False, False, False
         self._measure(entry, now, True, size)
         return entry
 
     def _measure(self, entry: Entry, now: i64, restarts: bool, size: i64) -> None:
         entry.expires = now + self._max_age
         if restarts:
-            entry.began, entry.bytes, entry.total, entry.rate = now, 0, 0, UNKNOWN
+            entry.began, entry.bytes, entry.total, entry.rounds, entry.rate = now, 0, 0, 0, UNKNOWN
             return
-        entry.total = min(entry.total + size, FULL)
+        entry.total = min(entry.total + size, _MOST_TOTAL)
         entry.bytes = min(entry.bytes + size, FULL)
         elapsed = now - entry.began & WHOLE
         if elapsed - self._span & WHOLE <= WHOLE >> 1:
             entry.rate = quotient(entry.bytes, elapsed)
             entry.began, entry.bytes = now, 0
-
-
-class _Witness:
-    def __init__(self, signature: i64, entry: Entry, expires: i64, spoiled: bool) -> None:
-        self.signature = signature
-        self.entry = entry
-        self.check = entry.signature >> _CHECK_SHIFT
-        self.expires = expires
-        self.spoiled = spoiled
-
-
-class Learner:
-    """Finds a flow's sender's QP in the ACK that answers one of its packets.
-
-    If two flows between the same hosts ask for an ACK of the same PSN at once, neither learns from it.
-    """
-
-    def __init__(self, entries: int) -> None:
-        self._rows: i64 = entries
-        self._witnesses: list[_Witness | None] = [None] * entries
-
-    def on_ack_request(self, now: i64, signature: i64, entry: Entry, patience: i64) -> None:
-        row = _fold(signature, self._rows)
-        witness = self._live(now, row)
-        if witness is None or (witness.signature == signature and witness.entry is not entry):
-            self._witnesses[row] = _Witness(signature, entry, now + patience, witness is not None)
-
-    def on_answer(self, now: i64, signature: i64, qp: i64) -> None:
-        row = _fold(signature, self._rows)
-        witness = self._live(now, row)
-        if witness is not None and witness.signature == signature and not witness.spoiled:
-            self._witnesses[row] = None
-            if witness.check == witness.entry.signature >> _CHECK_SHIFT:
-                witness.entry.sender_qp = qp
-
-    def _live(self, now: i64, row: i64) -> _Witness | None:
-        witness = self._witnesses[row]
-        return witness if witness is not None and witness.expires - now & TIME_MASK <= _LONGEST_WAIT else None

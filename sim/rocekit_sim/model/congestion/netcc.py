@@ -6,10 +6,12 @@ from mypy_extensions import i64
 
 from rocekit_sim.model.congestion.arithmetic import WHOLE, fade
 from rocekit_sim.model.congestion.flow_table import Entry
-from rocekit_sim.model.congestion.marker import FUTURE, Marker
+from rocekit_sim.model.congestion.marker import Marker
 from rocekit_spec.congestion import codes
 
 _SHARE_BITS: Final[i64] = codes.SHARE_BITS
+_QUARTER: Final[i64] = 1 << codes.SHARE_BITS - 2
+_TRAIN: Final[i64] = codes.TRAIN
 
 
 class Netcc(Marker):
@@ -17,38 +19,27 @@ class Netcc(Marker):
 
     def __init__(self, entries: int, registers: dict[str, int], *, framer: bool = True) -> None:
         super().__init__(entries, registers, framer=framer)
-        self._capacity: i64 = registers["capacity"]
         self._g: i64 = registers["g"]
         self._fade: i64 = registers["fade"]
-        self._hold_from: i64 = registers["hold_from"]
-        self._hold_until: i64 = registers["hold_until"]
-        self._hold_bytes: i64 = registers["hold_bytes"]
-        self._release_gap: i64 = registers["release_gap"]
-        self._next_release: i64 = 0
 
     def excess(self, arrived: i64, queue: i64) -> i64:
-        return arrived - self._capacity
+        return arrived - self.capacity
 
-    def cost(self, flow: Entry, since: i64) -> i64:
-        return (
-            flow.rate * self._next_alpha(flow, since) >> _SHARE_BITS + 1 if flow.notified else flow.rate >> 1
-        )
+    def longest_train(self, flow: Entry, since: i64) -> i64:
+        """As many as cut a quarter at most."""
+        cnps: i64 = 1
+        faded = self._faded(flow, since)
+        while flow.notified and cnps < _TRAIN and faded * cnps < _QUARTER:
+            cnps *= 2
+        return cnps
 
-    def holds(self, flow: Entry, now: i64, since: i64, stormy: bool) -> bool:
-        """A CNP before a sender's increase timer rings keeps its rate low and its target high."""
-        if not flow.may_hold or since < self._hold_from or since >= FUTURE:
-            return False
-        if since < self._hold_until and not stormy:
-            if self.arrived > self._hold_bytes or now < self._next_release:
-                return True
-            self._next_release = now + self._release_gap
-        flow.may_hold = False
-        return False
+    def cost(self, flow: Entry, since: i64, cnps: i64) -> i64:
+        if not flow.notified:
+            return flow.rate >> 1
+        return flow.rate * cnps * min(self._faded(flow, since) + self._g, WHOLE) >> _SHARE_BITS + 1
 
     def notice(self, flow: Entry, since: i64, cnps: i64) -> None:
-        alpha = self._next_alpha(flow, since) + (cnps - 1) * self._g
-        flow.alpha = min(alpha, WHOLE) if flow.notified else WHOLE
-        flow.may_hold = True
+        flow.alpha = min(self._faded(flow, since) + cnps * self._g, WHOLE) if flow.notified else WHOLE
 
-    def _next_alpha(self, flow: Entry, since: i64) -> i64:
-        return min(fade(flow.alpha, since * self._fade >> 4) + self._g, WHOLE)
+    def _faded(self, flow: Entry, since: i64) -> i64:
+        return fade(flow.alpha, since * self._fade >> 4)

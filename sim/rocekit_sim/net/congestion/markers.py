@@ -12,14 +12,17 @@ from rocekit_sim.model.congestion.arithmetic import FULL
 from rocekit_sim.model.congestion.flow_table import UNKNOWN
 from rocekit_sim.model.congestion.marker import MARK, Marker
 from rocekit_sim.net.agents import PortAgent
+from rocekit_sim.net.base_network import BaseNetwork
 from rocekit_sim.net.connection import Connection
 from rocekit_sim.net.engine import NS, Alarm
+from rocekit_sim.net.link import Port
 from rocekit_sim.net.packet import ACK, Packet
 from rocekit_sim.net.switch import SwitchPort
 from rocekit_spec.congestion.hosts import host_pair
 
 FIRST_ADDRESS: Final = 0x0A000001
 _SENDER_QPS: Final = 0x800000
+_LABEL_MASK: Final = 0x7FFFFFFF
 
 
 class Addresses:
@@ -48,6 +51,7 @@ class MarkerAgent(PortAgent):
         self._addresses: Final = addresses
         self._told = told
         self._repeats: deque[tuple[int, Connection, int]] = deque()
+        self._early_setups: list[tuple[int, int, int, int, bool, bool]] = []
         self._alarm = Alarm(port.engine, self._repeat)
 
     def on_join(self, now: i64, packet: Packet) -> None:
@@ -55,6 +59,9 @@ class MarkerAgent(PortAgent):
         assert connection is not None
         if self.marker is None:
             self.marker = self.make()
+            for setup in self._early_setups:
+                self.marker.on_setup(*setup)
+            self._early_setups.clear()
         qp: i64 = connection.index
         verdict = self.marker.on_packet(
             now // self._tick,
@@ -81,6 +88,12 @@ class MarkerAgent(PortAgent):
         pair = self._addresses.pairs[connection.index]
         self.marker.on_answer(now // self._tick, pair, _SENDER_QPS | connection.index, expected - 1 & FULL)
 
+    def on_setup(self, now: i64, pair: i64, qp: i64, request: i64, is_reply: bool, outgoing: bool) -> None:
+        if self.marker is None:
+            self._early_setups.append((now // self._tick, pair, qp, request, is_reply, outgoing))
+        else:
+            self.marker.on_setup(now // self._tick, pair, qp, request, is_reply, outgoing)
+
     def _notify(self, now: i64, connection: Connection, cnps: i64) -> None:
         assert self.marker is not None
         self.port.inject(now, connection.cnp_packet())
@@ -94,3 +107,26 @@ class MarkerAgent(PortAgent):
             self._notify(now, connection, cnps)
         if self._repeats:
             self._alarm.wake(self._repeats[0][0])
+
+
+def set_up(network: BaseNetwork, addresses: Addresses, connection: Connection) -> None:
+    """Show RDMA CM's REQ and REP to the ports on their own paths. They take no time, and are never lost.
+
+    They go between the hosts' QPs 1, whose UDP source port is not the connection's.
+    """
+    src, dst, index = connection.flow.src, connection.flow.dst, connection.index
+    now, forth = network.world.engine.now, addresses.pairs[index]
+    back = host_pair(FIRST_ADDRESS + dst, FIRST_ADDRESS + src)
+    request = connection.route_out or network.routes.trace(src, dst, forth & _LABEL_MASK)
+    reply = connection.route_back or network.routes.trace(dst, src, back & _LABEL_MASK)
+    for port in request:
+        _show(port, now, forth, _SENDER_QPS | index, index, False, True)
+        _show(port.wire.target, now, back, _SENDER_QPS | index, index, False, False)
+    for port in reply:
+        _show(port, now, back, index, index, True, True)
+        _show(port.wire.target, now, forth, index, index, True, False)
+
+
+def _show(port: Port, now: int, pair: int, qp: int, request: int, is_reply: bool, outgoing: bool) -> None:
+    if isinstance(port, SwitchPort) and isinstance(port.agent, MarkerAgent):
+        port.agent.on_setup(now, pair, qp, request, is_reply, outgoing)

@@ -9,7 +9,7 @@ from rocekit_sim.model.congestion.marker import Marker
 from rocekit_sim.model.congestion.netcc import Netcc
 from rocekit_sim.model.congestion.pacc import Pacc
 from rocekit_sim.net.congestion.lcc import Clock, LccAgent
-from rocekit_sim.net.congestion.markers import Addresses, MarkerAgent
+from rocekit_sim.net.congestion.markers import Addresses, MarkerAgent, set_up
 from rocekit_sim.net.connection import Connection
 from rocekit_sim.net.network import Network
 from rocekit_sim.scenario.congestion.links import link_of, registers_of
@@ -49,6 +49,8 @@ class MarkingSwitches(Scheme):
     def attach(self, network: Network) -> None:
         addresses = Addresses()
         network.on_connect.append(addresses.on_connect)
+        if self.table.sender_qp == "learnt" and self.table.rdma_cm:
+            network.on_connect.append(functools.partial(set_up, network, addresses))
         ports = [port for switch in network.switches.values() for port in switch.ports]
         for rate in sorted({port.rate for port in ports}):
             link = link_of(rate)

@@ -12,7 +12,9 @@ from rocekit_spec.errors import InputError
 from rocekit_spec.units import format_rate
 
 _FASTEST_AT_DEFAULT_TICK = 400 * 10**9
-_NOT_REGISTERS = {"entries", "sender_qp", "drift_ppm"}
+_MOST_PATIENCE = 25
+"""With a longer increase period, in the default's, a marker's times would outgrow their registers."""
+_NOT_REGISTERS = {"entries", "sender_qp", "rdma_cm", "drift_ppm"}
 _SETTINGS: dict[str, type[Settings]] = {
     "dcqcn": DcqcnSettings,
     "pacc": PaccSettings,
@@ -60,10 +62,9 @@ def _from_senders(scenario: Scenario, kind: type[MarkerSettings], link: LinkPara
     found: dict[str, Any] = {
         "cut_period": max(senders.cut_period or kind.cut_period, SHORTEST_WAIT * link.tick_ns)
     }
+    patience = min(senders.increase_period / DcqcnSettings.increase_period, _MOST_PATIENCE)
+    for name in ("hold_from", "hold_late", "hold_until", "release_gap"):
+        found[name] = max(round(getattr(kind, name) * patience), SHORTEST_WAIT * link.tick_ns)
     if kind is NetccSettings:
-        patience = senders.increase_period / DcqcnSettings.increase_period
-        found |= {
-            name: round(getattr(kind, name) * patience) for name in ("hold_from", "hold_until", "release_gap")
-        }
         found |= {"g": senders.g, "alpha_period": senders.alpha_period}
     return found

@@ -29,6 +29,7 @@ class Dcqcn(Table):
 class Marker(Table):
     entries: Annotated[int, Field(ge=16, le=16_384)] = 1024
     sender_qp: Literal["told", "learnt", "unknown"] = "learnt"
+    rdma_cm: bool = True
     period: Period | None = None
     span: Period | None = None
     target: Size | None = None
@@ -37,7 +38,13 @@ class Marker(Table):
     selectivity: _Gain | None = None
     young_bytes: Size | None = None
     young_queue: Size | None = None
+    overload: _Gain | None = None
+    fast_share: Share | None = None
     hold_off: Period | None = None
+    hold_from: Time | None = None
+    hold_late: Time | None = None
+    hold_load: _Gain | None = None
+    release_gap: Time | None = None
     alarm_queue: Size | None = None
     alarm_load: _Gain | None = None
     storm_queue: Size | None = None
@@ -45,17 +52,12 @@ class Marker(Table):
     untracked_time: Time | None = None
     max_age: Period | None = None
     answer_time: Time | None = None
+    mark_lag: Time | None = None
 
 
 class Pacc(Marker):
     kp: _Gain | None = None
     cut_share: Share | None = None
-
-
-class Netcc(Marker):
-    hold_from: Time | None = None
-    hold_load: _Gain | None = None
-    release_gap: Time | None = None
 
 
 class Lcc(Table):
@@ -87,7 +89,7 @@ class CongestionSettings(Table):
     cc: str = "dcqcn"
     dcqcn: Dcqcn = Dcqcn()
     pacc: Pacc = Pacc()
-    netcc: Netcc = Netcc()
+    netcc: Marker = Marker()
     lcc: Lcc = Lcc()
     gauge: Gauge = Gauge()
 
