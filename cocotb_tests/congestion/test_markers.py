@@ -238,12 +238,12 @@ async def flows_are_held_until_they_grow_old(dut):
 
 @cocotb.test
 async def lessons_that_cross_contradict_and_go_stale(dut):
-    """Few QPs, PSNs and IDs, so that all can be mistaken for each other. Most packets draw a notice."""
+    """Few QPs, PSNs and IDs, so that all can be mistaken for each other. Three QPs share a row of the map."""
     ports = Bench(dut)
     raw = {"cut_period": 16, "answer_time": 30, "byte_time": 0, "alarm_queue": 0, "alarm_bytes": 0}
     model = await ports.begin(1, raw | {"hold_bytes": 0, "selectivity": 0})
     base = new_flow(told=0)
-    flows = [base | {"dst_qp": qp, "src_qp": sender} for qp in (1, 2, 64) for sender in (7, 7, 7, 8)]
+    flows = [base | {"dst_qp": qp, "src_qp": sender} for qp in (1, 2, 32, 1024) for sender in (7, 7, 7, 8)]
     zones = [0] * 12 + [1, 2, 255]
     for _ in range(1500):
         flow, psn = random.choice(flows), random.choice(zones) << 16 | random.getrandbits(5)

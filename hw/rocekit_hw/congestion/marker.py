@@ -17,7 +17,7 @@ from rocekit_hw.congestion.periods import follow_periods, lately
 from rocekit_hw.congestion.sender_qps import pair_events, remember_senders
 from rocekit_hw.congestion.shell import Shell, block_members, feed
 from rocekit_hw.congestion.state import delayed
-from rocekit_hw.congestion.trains import times_cnps, times_repeats, train_for
+from rocekit_hw.congestion.trains import times_cnps, train_for
 from rocekit_hw.lib.bits import first_of, fold, smaller, wrap
 from rocekit_hw.lib.pipeline import Stage, pipeline, stages
 from rocekit_hw.lib.ram import Ram
@@ -77,8 +77,8 @@ class Marker(wiring.Component):
         """At stage 17: the rate that the CNPs would take from the flow, from its ``exposed`` rate."""
         raise NotImplementedError
 
-    def mirror(self, s: Sequence[Stage]) -> Value:
-        """At stage 19: what to keep of a notice."""
+    def mirror(self, stage: Stage) -> Value:
+        """What to keep of a notice, at the stage after the decision."""
         return Cat()
 
     def elaborate(self, platform: Platform | None) -> Module:
@@ -119,7 +119,8 @@ class Marker(wiring.Component):
         s[1].is_data, s[1].is_setup = word.event == Event.PACKET, word.event == Event.OPEN
         s[1].bytes, s[1].queue, s[1].qp = word.bytes, word.queue, word.dst_qp
         s[1].pair = hash_hosts(word.src_ip, word.dst_ip)
-        s[2].signature = s[2].pair ^ s[2].qp
+        s[1].names_sender = ~s[1].is_data & (~s[1].is_setup | word.outgoing)
+        s[2].signature = Mux(s[2].names_sender, 0, s[2].pair) ^ s[2].qp
         s[9].queue = delayed(m, "queues", s[2].queue, 7)
 
     def _learn(self, m: Module, s: Sequence[Stage], word: data.View) -> Value:
@@ -129,10 +130,9 @@ class Marker(wiring.Component):
         s[1].key = Mux(s[1].is_setup, fold(word.request, PSN_BITS), word.psn[BLOCK_BITS:])
         s[1].zone, s[1].address = word.psn[ZONE_SHIFT:], Cat(word[field.name] for field in CNP_ADDRESS.fields)
         s[12].shared = delayed(m, "shared_signatures", s[2].pair ^ s[2].key, 10)
-        named = delayed(m, "qps", Cat(s[2].qp, s[2].zone), 12)
-        s[14].qp, s[14].zone = named[:QP_BITS], named[QP_BITS:]
-        s[15].pair = delayed(m, "pairs", s[2].pair, 13)
-        s[18].address = delayed(m, "addresses", s[2].address, 16)
+        named = delayed(m, "names", Cat(s[2].signature[:QP_BITS], s[2].zone), 12)
+        s[14].name, s[14].zone = named[:QP_BITS], named[QP_BITS:]
+        s[18].address = delayed(m, "addresses", Cat(s[2].address, s[2].pair), 16)
         # A queue that starts a storm may be more than its 24 bits can tell.
         s[13].patience = first_of(
             (s[13].is_setup, (1 << REPLY_WAIT_BITS) - 1),
@@ -218,11 +218,13 @@ class Marker(wiring.Component):
         """A train takes effect with its last CNP, and a first mark only after the queue."""
         s18, s19 = s[18], s[19]
         s[13].mark_lag = smaller(s[13].delay, self.settings.mark_lag)
-        train_time = times_repeats(s[17], self.settings.cut_period, s18.train)
-        s18.lag = wrap(Mux(s18.marks, Mux(s18.cooled, 0, s18.mark_lag), train_time), SPAN_BITS)
+        gap = self.settings.cut_period
+        s18.lag = wrap(
+            Mux(s18.marks, Mux(s18.cooled, 0, s18.mark_lag), times_cnps(gap, s18.train) - gap), SPAN_BITS
+        )
         s18.repeats = Mux((s18.cuts | ~s18.tracked) & ~s18.marks, s18.train, 0)
         time = wrap(s19.now + Mux(s19.cuts, s19.lag, 0), MARKER_TIME_BITS)
-        row = Cat(s19.version ^ s19.notice, s19.notice, s19.cooled | s19.is_round, time, self.mirror(s))
+        row = Cat(s19.version ^ s19.notice, s19.notice, s19.cooled | s19.is_round, time, self.mirror(s19))
         notices.write(m, s19.valid & (s19.notice | (s19.active & s19.fresh)), s19.slot, row)
 
     def _act(self, m: Module, s19: Stage, s20: Stage, verdict: stream.Interface) -> None:
@@ -232,7 +234,7 @@ class Marker(wiring.Component):
         if self.parameters.framer:
             m.d.comb += [
                 self.order.valid.eq(s19.sends),
-                self.order.payload.eq(Cat(s19.address, s19.pair, s19.repeats)),
+                self.order.payload.eq(Cat(s19.address, s19.repeats)),
             ]
             with m.If(~s19.told):
                 m.d.comb += self.order.payload.src_qp.eq(s19.learnt_qp)

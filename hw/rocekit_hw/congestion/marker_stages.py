@@ -13,6 +13,7 @@ class Taken(Stage):
     is_setup: Value
     is_reply: Value
     outgoing: Value
+    names_sender: Value  # ``qp`` is the sender's, and not the receiver's.
     bytes: Value
     queue: Value  # The bytes that wait at the port.
     qp: Value
@@ -27,7 +28,7 @@ class Taken(Stage):
 class Hashed(Taken):
     """Stage 2: the flow's place in the table, and the time."""
 
-    signature: Value  # Tells flows apart.
+    signature: Value  # Tells flows apart; or else the sender's QP.
     now: Value
     new_period: Value  # The first packet of a period.
     follows: Value  # That period comes straight after the last packet's.
@@ -149,6 +150,7 @@ class Rated(Divided):
 
     measured: Value  # The flow has a rate.
     rate: Value
+    name: Value  # The low bits of ``signature``.
     expires: Value  # When the ACK is no longer waited for.
     for_queue: Value  # The rate to take for the queue's sake.
     faded: Value  # NetCC: the sender's alpha by now.
@@ -158,8 +160,8 @@ class Witnessed(Rated):
     """Stage 15."""
 
     teaches: Value  # An ACK or a REP has found its witness.
-    receiver_qp: Value
-    sender_qp: Value
+    recalls_flow: Value  # The witness has the flow, and this event the sender's QP.
+    flow: Value  # The signature of the connection that the event is about.
     for_excess: Value  # The rate to take for the excess.
     drain: Value  # ``for_queue``, within its limit.
     fast: Value
@@ -172,7 +174,7 @@ class Witnessed(Rated):
 class Mapped(Witnessed):
     """Stage 16."""
 
-    flow: Value  # The signature of the connection that the event is about.
+    sender_qp: Value
     zone_below: Value
     zone_above: Value
 
@@ -190,9 +192,9 @@ class Priced(Mapped):
 class Decided(Priced):
     """Stage 18."""
 
+    holding: Value  # By way of the map: it has the connection.
     learns: Value  # The map takes the sender's QP.
     known: Value
-    learnt_qp: Value
     notified: Value  # The flow has had a notice.
     may_hold: Value
     just_told: Value  # One has gone since stage 8 read the last.
@@ -212,6 +214,7 @@ class Decided(Priced):
 class Acted(Decided):
     """Stages 19 and 20."""
 
+    learnt_qp: Value
     sends: Value  # A CNP.
     refused: Value  # There was no room for it.
 

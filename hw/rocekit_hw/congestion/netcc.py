@@ -7,7 +7,7 @@ from amaranth import Cat, Module, Mux, Value
 from rocekit_hw.congestion.arithmetic import half_lives, multiply, saturate
 from rocekit_hw.congestion.marker import Marker, add_marker
 from rocekit_hw.congestion.shell import Shell
-from rocekit_hw.congestion.trains import DOUBLINGS, times_repeats
+from rocekit_hw.congestion.trains import DOUBLINGS, times_cnps
 from rocekit_hw.lib.pipeline import Stage
 from rocekit_spec.congestion.codes import SHARE_BITS
 from rocekit_spec.congestion.markers import NetccSettings
@@ -37,9 +37,9 @@ class NetccMarker(Marker):
         s[15].alpha = Mux(s[15].was_told, alpha, 1 << SHARE_BITS)
         return multiply(s[16], s[16].exposed, s[16].alpha)[SHARE_BITS + 1 : -1]
 
-    def mirror(self, s: Sequence[Stage]) -> Value:
-        alpha = s[19].alpha[:SHARE_BITS] + times_repeats(s[18], self.settings.g, s[19].repeats)
-        return Mux(s[19].notified, saturate(alpha, SHARE_BITS), (1 << SHARE_BITS) - 1)
+    def mirror(self, stage: Stage) -> Value:
+        alpha = stage.faded + times_cnps(self.settings.g, stage.repeats)
+        return Mux(stage.notified, saturate(alpha, SHARE_BITS), (1 << SHARE_BITS) - 1)
 
 
 class Netcc(Shell):

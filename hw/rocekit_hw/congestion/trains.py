@@ -3,7 +3,6 @@
 from amaranth import Cat, Value
 
 from rocekit_hw.lib.bits import first_of
-from rocekit_hw.lib.pipeline import Stage
 from rocekit_spec.congestion.codes import TRAIN
 
 DOUBLINGS = (TRAIN - 1).bit_length()
@@ -15,14 +14,5 @@ def train_for(pressure: Value, step: Value) -> Value:
 
 
 def times_cnps(value: Value, train: Value) -> Value:
-    return _choose(train, [value.shift_left(doubled) for doubled in range(DOUBLINGS + 1)])
-
-
-def times_repeats(earlier: Stage, setting: Value, train: Value) -> Value:
-    """The multiples of the setting are registered, in the stage before that of ``train``."""
-    multiples = [(setting.shift_left(doubled) - setting).as_unsigned() for doubled in range(2, DOUBLINGS + 1)]
-    return _choose(train, [Cat(), setting, *map(earlier.registered, multiples)])
-
-
-def _choose(train: Value, choices: list[Value]) -> Value:
-    return first_of(*reversed([*zip(train, choices[1:], strict=True)]), default=choices[0])
+    choices = [(longer, value.shift_left(doubled + 1)) for doubled, longer in enumerate(train)]
+    return first_of(*reversed(choices), default=value)

@@ -55,7 +55,7 @@ BUDGET_BITS: Final = 27
 MEAN_BITS: Final = 5
 """The mean rate of the flows follows the last 32 packets."""
 SENDERS_AN_ENTRY: Final = 4
-"""The map of senders' QPs has this many rows for each entry of the flow table."""
+"""The map of senders' QPs holds this many for each entry of the flow table."""
 BLOCK_BITS: Final = 3
 """An ACK answers a packet whose PSN differs only in these low bits."""
 ZONE_SHIFT: Final = 16

@@ -38,14 +38,15 @@ _MOST_QUEUES = {
 }
 """However long and fast the path, the default thresholds keep their order within a queue's 24 bits."""
 _SILENT_RTTS = 4
+_PERIOD_POWER = 0.6
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarkerSettings(Settings):
     """What the two share. ``cut_period`` is the senders', and ``hold_until`` nearly their increase period."""
 
-    period: int = 8500
-    span: int = 7000
+    period: int = 10_000
+    span: int = 5000
     target: int = 50_000
     drain_time: int = 110_000
     drain_limit: float = 0.55
@@ -73,7 +74,7 @@ class MarkerSettings(Settings):
     cnp_priority: int = CNP_PRIORITY
 
     SCALING: ClassVar[dict[str, tuple[float, float]]] = {
-        **dict.fromkeys(["period", "span", "drain_time", "answer_time", "mark_lag"], (0, 1)),
+        **dict.fromkeys(["span", "drain_time", "answer_time", "mark_lag"], (0, 1)),
         **dict.fromkeys(_MOST_QUEUES, (1, 1)),
         "young_bytes": (1, 0),
         # The senders' timers do not grow with the RTT, and a flow must get several CNPs between two rings.
@@ -121,6 +122,8 @@ class MarkerSettings(Settings):
         limited: dict[str, Any] = {
             name: min(getattr(scaled, name), most) for name, most in _MOST_QUEUES.items()
         }
+        # A period is part of the loop's delay, so it grows more slowly than the RTT.
+        limited["period"] = round(cls.period * max(slowness, (rtt / TUNED_RTT_NS) ** _PERIOD_POWER))
         longest_age = ((1 << cls.SLOTS["max_age"].width) - 1) * link.tick_ns
         limited["max_age"] = min(max(scaled.max_age, _SILENT_RTTS * rtt), longest_age)
         return dataclasses.replace(scaled, **limited | changes)

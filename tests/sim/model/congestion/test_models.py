@@ -102,7 +102,7 @@ def test_a_pairs_flows_spread_over_the_table_whatever_their_stride(stride):
 
 
 def notices(marker, queue, told_qp=7, ticks=2000):
-    """Flow 1 sends at 36 Gb/s and flow 2 at 4 Gb/s, into a queue that stands still."""
+    """Flow 1 sends at 35 Gb/s and flow 2 at 4 Gb/s, into a queue that stands still."""
     found = {1: [], 2: []}
     for now in range(ticks):
         for qp, gap in ((1, 4), (2, 35)):

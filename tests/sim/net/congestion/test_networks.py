@@ -28,7 +28,8 @@ def test_by_default_a_switch_is_not_told_the_senders_qp(cc):
 
 def test_marks_come_only_until_the_senders_qp_is_learnt():
     def run(sender_qp):
-        return incast("pacc", 8, "1ms", path_window=0, **{"pacc.sender_qp": sender_qp}).summary
+        changes = {"pacc.sender_qp": sender_qp, "pacc.rdma_cm": False}
+        return incast("pacc", 8, "1ms", path_window=0, **changes).summary
 
     learnt, unknown = run("learnt"), run("unknown")
     assert 0 < learnt["ecn_marks"] < learnt["cnps"] / 2
