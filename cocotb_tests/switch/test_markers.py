@@ -43,6 +43,8 @@ async def stop_port_1(dut):
     registers = (pacc_registers if rig.parameters.pacc_ports else netcc_registers)(MarkerParameters())
     for name in ("target", "young_queue", "alarm_queue"):  # To suit this short run.
         await bus.write_dword(registers[name].address, 10_000)
+    for name in ("alarm_bytes", "hold_bytes"):  # Ticks come fast, so a period brings little.
+        await bus.write_dword(registers[name].address, 0)
     rig.ports.tick_every = 2
     if rig.parameters.netcc_ports:  # NetCC cuts only what the link cannot take, so tell it of a slow one.
         await bus.write_dword(registers["capacity"].address, 1000)

@@ -18,6 +18,8 @@ from rocekit_spec.congestion.markers import PaccSettings
 
 _PACKET_BITS = 8 * 1122
 _LONGEST_DELAY = 24
+_TRAIN = 2
+"""The CNPs that an old flow gets for the price of one, just over the target."""
 
 
 @dataclass(frozen=True)
@@ -51,4 +53,4 @@ def loops(settings: PaccSettings, link_bps: int, rtt_ns: int, flows: int) -> lis
     delay = min(max(round(delay_ns / settings.period), 1), _LONGEST_DELAY)
     gaps = [max(resting_gap, settings.hold_off), settings.hold_off]
     alphas = [senders.g / (1 - (1 - senders.g) ** (gap / senders.alpha_period)) for gap in gaps]
-    return [Loop(alpha / 2 / settings.cut_share, delay) for alpha in alphas]
+    return [Loop(_TRAIN * alpha / 2 / settings.cut_share, delay) for alpha in alphas]

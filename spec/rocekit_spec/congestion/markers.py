@@ -33,7 +33,7 @@ _TIMES = [
 _MOST_QUEUES = {
     "target": 4_000_000,
     "young_queue": 8_000_000,
-    "alarm_queue": 12_000_000,
+    "alarm_queue": 15_000_000,
     "storm_queue": 16_000_000,
 }
 """However long and fast the path, the default thresholds keep their order within a queue's 24 bits."""

@@ -34,7 +34,10 @@ def parking(**changes):
         ),
         (lambda: run(star(4), incast("60KB"), flow_control="none", buffer="30KB", warmup="9us"), "drops"),
         (lambda: run(star(9), incast("60KB"), flow_control="enhanced", pause_at="5KB"), "pauses"),
-        (lambda: run(star(9), incast("200KB"), cc="pacc", stop="100us"), "ecn_marks"),
+        (
+            lambda: run(star(9), incast("200KB"), cc="pacc", stop="100us", **{"pacc.rdma_cm": False}),
+            "ecn_marks",
+        ),
         (lambda: parking(), "ecn_marks"),
         (lambda: parking(**CUT), "drops"),
     ],

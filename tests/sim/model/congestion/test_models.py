@@ -134,7 +134,8 @@ def test_pacc_does_not_wind_up():
 
 
 def test_netcc_mirrors_the_senders_alpha():
-    marker = Netcc(64, NetccSettings(young_bytes=0).registers(LINK))
+    """The flow is young and its overload is slight by this measure, so its CNPs go singly."""
+    marker = Netcc(64, NetccSettings(young_queue=0, overload=1.5).registers(LINK))
     sender, cnps = ReactionPoint(DcqcnSettings().registers(LINK)), 0
     for now in range(8000):
         if marker.on_packet(now, PAIR, 1, 0, False, 1122, 100_000, 7):

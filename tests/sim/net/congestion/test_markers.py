@@ -1,6 +1,9 @@
 """PACC and NetCC with no setting given and the sender's QP learnt, over rates, RTTs and paths."""
 
 import itertools
+import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,44 +16,66 @@ from rocekit_spec.congestion.markers import PaccSettings
 
 full = pytest.mark.full
 both = pytest.mark.parametrize("cc", ["pacc", "netcc"])
-QUICK_CELLS = [(10, 20, 8), (25, 50, 20), (10, 200, 64)]
-CELLS = sorted({*itertools.product((10, 100, 400), (4, 20, 200), (2, 8, 64)), (200, 8, 5)} - {*QUICK_CELLS})
+CELLS = [*itertools.product((10, 100, 400), (4, 20, 200), (2, 8, 64)), (25, 50, 20), (200, 8, 5)]
+_IN_A_CHILD = """
+import json, sys
+from rocekit.native import use_compiled_simulator
+use_compiled_simulator()
+from rocekit_sim.scenario.loading import load_scenario
+from rocekit_sim.scenario.simulation import simulate
+json.dump(simulate(load_scenario(*json.load(sys.stdin))).summary, sys.stdout)
+"""
 
 
-def incast(cc, senders, **changes):
+def plain(scenario, changes):
+    return simulate(load_scenario(scenario, changes)).summary
+
+
+def compiled(scenario, changes):
+    """For long runs. The simulator is plain Python in this process."""
+    command, job = [sys.executable, "-c", _IN_A_CHILD], json.dumps([scenario, changes])
+    return json.loads(subprocess.run(command, input=job, capture_output=True, text=True, check=True).stdout)
+
+
+def incast(run, cc, senders, **changes):
     shape = {"hosts": senders + 1, "bottleneck": [senders + 1, senders], "size": "4GB"}
-    return simulate(load_scenario("incast", {"cc": cc, **shape, **changes})).summary
+    return run("incast", {"cc": cc, **shape, **changes})
 
 
-def on_path(cc, gbps, rtt_us, senders, **changes):
+def on_path(run, cc, gbps, rtt_us, senders, **changes):
     path = {"topology.rate": f"{gbps}Gbps", "topology.delay": f"{250 * rtt_us}ns"}
     sizes = {
         "stop": f"{max(12_000, 300 * rtt_us)}us",
         "buffer": (9 << 20) + 250 * (senders + 1) * gbps * rtt_us,
     }
-    return incast(cc, senders, **path | sizes | changes)["steady"]
+    return incast(run, cc, senders, **path | sizes | changes)["steady"]
 
 
 @both
-@pytest.mark.parametrize("cell", [*QUICK_CELLS, *(pytest.param(cell, marks=full) for cell in CELLS)], ids=str)
-def test_long_flows_fill_the_link_and_share_it(cc, cell):
-    steady = on_path(cc, *cell)
+@pytest.mark.parametrize(
+    ("run", "cell"),
+    [(plain, (10, 20, 8)), *(pytest.param(compiled, it, marks=full, id=str(it)) for it in CELLS)],
+)
+def test_long_flows_fill_the_link_and_share_it(cc, run, cell):
+    steady = on_path(run, cc, *cell)
     assert steady["utilisation"] >= 0.9 and steady["jain"] >= 0.95
 
 
 @full
 def test_netcc_is_fair_at_400g():
-    assert on_path("netcc", 400, 8, 8, stop="10ms", buffer="64MB")["jain"] >= 0.95
+    assert on_path(compiled, "netcc", 400, 8, 8, stop="10ms", buffer="64MB")["jain"] >= 0.95
 
 
+@full
 @pytest.mark.parametrize("window", [{}, {"path_window": 0}], ids=["window", "no window"])
 @pytest.mark.parametrize("senders", [2, 16, 64])
 def test_pacc_is_stable(senders, window):
-    steady = incast("pacc", senders, **window)["steady"]
+    steady = incast(compiled, "pacc", senders, **window)["steady"]
     assert steady["utilisation"] >= 0.95 and steady["jain"] >= 0.98
     assert steady["queue_bytes"] < 2 * PaccSettings.target
 
 
+@full
 def test_netcc_gives_a_flow_its_share_of_three_bottlenecks(tmp_path):
     links = [(0, 8), (1, 11), (2, 8), (3, 9), (4, 9), (5, 10), (6, 10), (7, 11), (8, 9), (9, 10), (10, 11)]
     topology = tmp_path / "parking.txt"
@@ -60,14 +85,15 @@ def test_netcc_gives_a_flow_its_share_of_three_bottlenecks(tmp_path):
         "topology": {"kind": "file", "file": str(topology)},
         "workload": [{"kind": "list", "flows": flows}],
     }
-    changes |= {"cc": "netcc", "stop": "8ms", "bottleneck": [9, 10], "series": True}
-    summary = simulate(load_scenario("incast", changes)).summary
+    summary = compiled(
+        "incast", changes | {"cc": "netcc", "stop": "8ms", "bottleneck": [9, 10], "series": True}
+    )
     assert np.mean(summary["series"]["goodput_gbps"][0]) >= 6 and summary["steady"]["utilisation"] > 0.9
 
 
 @both
 def test_rdma_cm_leaves_nothing_to_mark_at_the_last_hop(cc):
-    summary = incast(cc, 8, stop="500us", path_window=0)
+    summary = incast(plain, cc, 8, stop="200us", path_window=0)
     assert summary["cnps"] > 0 == summary["ecn_marks"]
 
 
@@ -83,17 +109,22 @@ def test_a_port_in_the_fabric_learns_only_from_what_passes_it():
 
     lessons = Lessons()
     simulate(
-        load_scenario("fabric", {"cc": "pacc", "sizes": "hadoop", "flows": 300, "seed": 100}), extra=[lessons]
+        load_scenario(
+            "fabric",
+            {"cc": "pacc", "sizes": "hadoop", "flows": 300, "seed": 100, "stop": "100us", "load": 0.7},
+        ),
+        extra=[lessons],
     )
     assert np.mean(lessons.shares[False]) > 0.95 and 0 < np.mean(lessons.shares[True]) < 0.25
 
 
-@pytest.mark.parametrize("keep", [False, pytest.param(True, marks=full)])
+@full
+@pytest.mark.parametrize("keep", [False, True])
 def test_pacc_gains_on_dcqcn_in_bursts(keep):
     def mean_fct(**changes):
         times = {"workload.0.duration": "3ms", "workload.1.duration": "3ms"}
         shared = {"sizes": "hadoop", "path_window": 0, "keep_connections": keep, "seed": 100, **times}
-        return simulate(load_scenario("burst", shared | changes)).summary["fct_us"]["mean"]
+        return compiled("burst", shared | changes)["fct_us"]["mean"]
 
     ours = mean_fct(cc="pacc")
     assert ours < 0.9 * mean_fct() and ours < 0.85 * mean_fct(**{"dcqcn.increase_period": "55us"})

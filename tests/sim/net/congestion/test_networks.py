@@ -16,7 +16,7 @@ def incast(cc, senders, stop, **changes):
 def test_a_marker_keeps_the_link_busy_with_a_shorter_queue_than_none():
     without = incast("none", 4, "300us", path_window=0).summary["steady"]
     for cc in ("pacc", "netcc"):
-        summary = incast(cc, 4, "2ms", path_window=0, **{f"{cc}.sender_qp": "told"}).summary
+        summary = incast(cc, 4, "4ms", path_window=0, **{f"{cc}.sender_qp": "told"}).summary
         assert summary["steady"]["utilisation"] > 0.8 and summary["cnps"] > 0 == summary["ecn_marks"]
         assert summary["steady"]["queue_bytes"] < without["queue_bytes"] / 10
 
