@@ -74,7 +74,7 @@ def test_a_pairs_flows_spread_over_the_table_whatever_their_stride(stride):
 
 
 def notices(marker, queue, told_qp=7, ticks=2000):
-    """Flow 1 sends at 36 Gb/s and flow 2 at 4 Gb/s, into a queue that stands still."""
+    """Flow 1 sends at 35 Gb/s and flow 2 at 4 Gb/s, into a queue that stands still."""
     found = {1: [], 2: []}
     for now in range(ticks):
         for qp, gap in ((1, 4), (2, 35)):
@@ -106,7 +106,8 @@ def test_pacc_does_not_wind_up():
 
 
 def test_netcc_mirrors_the_senders_alpha():
-    marker = Netcc(64, NetccSettings(young_bytes=0).registers(LINK))
+    """The flow is young and its overload is slight by this measure, so its CNPs go singly."""
+    marker = Netcc(64, NetccSettings(young_queue=0, overload=1.5).registers(LINK))
     sender, cnps = ReactionPoint(DcqcnSettings().registers(LINK)), 0
     for now in range(8000):
         if marker.on_packet(now, PAIR, 1, 0, False, 1122, 100_000, 7):

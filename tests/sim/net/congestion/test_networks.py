@@ -16,7 +16,7 @@ def incast(cc, senders, stop, **changes):
 def test_a_marker_keeps_the_link_busy_with_a_shorter_queue_than_none():
     without = incast("none", 4, "300us", path_window=0).summary["steady"]
     for cc in ("pacc", "netcc"):
-        summary = incast(cc, 4, "2ms", path_window=0, **{f"{cc}.sender_qp": "told"}).summary
+        summary = incast(cc, 4, "4ms", path_window=0, **{f"{cc}.sender_qp": "told"}).summary
         assert summary["steady"]["utilisation"] > 0.8 and summary["cnps"] > 0 == summary["ecn_marks"]
         assert summary["steady"]["queue_bytes"] < without["queue_bytes"] / 10
 
@@ -28,7 +28,8 @@ def test_by_default_a_switch_is_not_told_the_senders_qp(cc):
 
 def test_marks_come_only_until_the_senders_qp_is_learnt():
     def run(sender_qp):
-        return incast("pacc", 8, "1ms", path_window=0, **{"pacc.sender_qp": sender_qp}).summary
+        changes = {"pacc.sender_qp": sender_qp, "pacc.rdma_cm": False}
+        return incast("pacc", 8, "1ms", path_window=0, **changes).summary
 
     learnt, unknown = run("learnt"), run("unknown")
     assert 0 < learnt["ecn_marks"] < learnt["cnps"] / 2
