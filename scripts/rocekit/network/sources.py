@@ -7,6 +7,7 @@ _MARKERS = [
     "rocekit_sim.model.congestion.marker",
     "rocekit_sim.model.congestion.netcc",
     "rocekit_sim.model.congestion.pacc",
+    "rocekit_sim.model.congestion.sender_qps",
     "rocekit_sim.net.congestion.markers",
     "rocekit_spec.congestion.markers",
 ]
