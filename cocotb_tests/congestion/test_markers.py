@@ -29,7 +29,14 @@ from rocekit_spec.congestion.markers import NetccSettings, PaccSettings
 from rocekit_spec.congestion.streams import CNP_ADDRESS
 
 KINDS = {"pacc": (PACC, Pacc, PaccSettings), "netcc": (NETCC, Netcc, NetccSettings)}
-QUICK = {"period": 1500, "span": 1024, "hold_off": 2000, "cut_period": 1024, "max_age": 12_000}
+QUICK = {
+    "target": 50_000,
+    "period": 1500,
+    "span": 1024,
+    "hold_off": 2000,
+    "cut_period": 1024,
+    "max_age": 12_000,
+}
 QUICK |= {"young_bytes": 9000, "answer_time": 4000, "untracked_time": 3000, "storm_time": 5000}
 QUICK |= {"hold_from": 4000, "hold_late": 6000, "hold_until": 9000, "release_gap": 2000, "mark_lag": 3000}
 EXTREME = {"drain_time": 520, "drain_limit": 25, "target": 0, "selectivity": 0.2}

@@ -33,12 +33,12 @@ _TIMES = [
 _MOST_QUEUES = {
     "target": 4_000_000,
     "young_queue": 8_000_000,
-    "alarm_queue": 15_000_000,
+    "alarm_queue": 12_000_000,
     "storm_queue": 16_000_000,
 }
 """However long and fast the path, the default thresholds keep their order within a queue's 24 bits."""
 _SILENT_RTTS = 4
-_PERIOD_POWER = 0.6
+_PERIOD_POWER = 0.45
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class MarkerSettings(Settings):
 
     period: int = 10_000
     span: int = 5000
-    target: int = 50_000
+    target: int = 100_000
     drain_time: int = 110_000
     drain_limit: float = 0.55
     selectivity: float = 0.96
@@ -76,6 +76,8 @@ class MarkerSettings(Settings):
     SCALING: ClassVar[dict[str, tuple[float, float]]] = {
         **dict.fromkeys(["span", "drain_time", "answer_time", "mark_lag"], (0, 1)),
         **dict.fromkeys(_MOST_QUEUES, (1, 1)),
+        # On a long path, a flow that sends in rare bursts is caught only by the alarm.
+        "alarm_queue": (1, 0.75),
         "young_bytes": (1, 0),
         # The senders' timers do not grow with the RTT, and a flow must get several CNPs between two rings.
         "hold_off": (0, 0.25),
@@ -123,10 +125,11 @@ class MarkerSettings(Settings):
             name: min(getattr(scaled, name), most) for name, most in _MOST_QUEUES.items()
         }
         # A period is part of the loop's delay, so it grows more slowly than the RTT.
-        limited["period"] = round(cls.period * max(slowness, (rtt / TUNED_RTT_NS) ** _PERIOD_POWER))
+        limited["period"] = round(cls.period * max(slowness, 1, (rtt / TUNED_RTT_NS) ** _PERIOD_POWER))
         longest_age = ((1 << cls.SLOTS["max_age"].width) - 1) * link.tick_ns
         limited["max_age"] = min(max(scaled.max_age, _SILENT_RTTS * rtt), longest_age)
-        return dataclasses.replace(scaled, **limited | changes)
+        limited |= changes
+        return dataclasses.replace(scaled, **limited)
 
     def __post_init__(self) -> None:
         super().__post_init__()

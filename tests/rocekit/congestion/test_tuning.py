@@ -40,8 +40,8 @@ def test_the_command_proposes_gains_and_plots_them(tmp_path):
         str(plot),
     ]
     result = json.loads(CliRunner().invoke(app, options).stdout)
-    assert result["settings"]["period"] == 15_157 and result["settings"]["target"] == 250_000
-    assert result["registers"]["excess_gain"] == round(result["kp"] * 2**20 / 237)
+    assert result["settings"]["period"] == 13_660 and result["settings"]["target"] == 500_000
+    assert result["registers"]["excess_gain"] == round(result["kp"] * 2**20 / 213)
     assert result["holds"] is None and "<svg" in plot.read_text()
 
 

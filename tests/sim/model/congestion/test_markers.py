@@ -132,5 +132,5 @@ def test_a_cores_reset_values_follow_its_link_and_rtt(registers, settings):
     usual = registers(MarkerParameters())
     far = registers(MarkerParameters(link_mbps=100_000, rtt_ns=50_000))
     assert far["target"].reset == settings.target * 2.5 * 5
-    assert far["period"].reset == pytest.approx(5**0.6 * usual["period"].reset, rel=0.01)
+    assert far["period"].reset == pytest.approx(5**0.45 * usual["period"].reset, rel=0.01)
     assert registers(MarkerParameters(link_mbps=400_000, rtt_ns=200_000))["storm_queue"].reset < 1 << 24
