@@ -207,6 +207,7 @@ class _Test:
         host.set(rate=self._rate(drain_mbps), queue_limit=limit // device.parameters.beat_bytes)
         # PACC's defaults are for a switch with megabytes of buffer.
         levels = {"target": limit // 6, "young_queue": limit // 4, "alarm_queue": limit // 2}
+        levels["young_bytes"] = limit
         # Nor can so small a queue wait for the longer times that a slow link is given.
         times = {"hold_off": PaccSettings.hold_off, "drain_time": PaccSettings.drain_time}
         host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times))
