@@ -51,7 +51,11 @@ def source_hash(*, everything: bool = False, without: Collection[str] = ()) -> s
     The modules named in ``without`` are left out.
     """
     files = [*extensions.sources(_SPEC, _SIM, _families_apart() or extensions.FAMILIES).values()]
-    files.append(Path(extensions.__file__))
+    # mypyc copies a Final constant into the code that reads it, even from a module that is not compiled.
+    files += [
+        Path(extensions.__file__),
+        *(it for it in sorted(_SPEC.rglob("*.py")) if b"Final" in it.read_bytes()),
+    ]
     if everything:
         files = sorted([*_SPEC.rglob("*.py"), *_SIM.rglob("*.py"), *_SIM.rglob("*.cdf")])
     left_out = {_source_file(module) for module in without}

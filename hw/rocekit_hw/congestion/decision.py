@@ -33,6 +33,9 @@ def decide(m: Module, s: Sequence[Stage], entries: int, settings: data.View) -> 
     # While old flows are being cut, a young one that was spared would keep what they give up.
     lasting = lately(m, at.active & (rounds == YOUNG_ROUNDS) & at.over_target, at.tick, settings.max_age)
     at.spared = at.young & ~at.stormy & ~lasting
+    # Flows with no entry are not in the mean rate, so it cannot tell which of the others to spare.
+    at.untracked = at.valid & at.is_data & ~at.tracked
+    at.sweeping = at.storms | (at.alarmed & lately(m, at.untracked, at.tick, settings.max_age))
     at.cuts = _cuts(m, s[17], at)
     holds, may_hold = _holds(m, at, settings)
     at.notice = at.active & (at.cuts | holds)
@@ -74,7 +77,7 @@ def _cuts(m: Module, before: Stage, at: Stage) -> Value:
     that has its share.
     """
     spaced = ~at.notified | (at.rested & ~at.just_told)
-    allowed = spaced & Mux(at.notified & at.late, at.busy & at.is_ahead, at.pressed | at.storms)
+    allowed = spaced & Mux(at.notified & at.late, at.busy & at.is_ahead, at.pressed | at.sweeping)
     debt, old_debt = Signal(BUDGET_BITS + 1), Signal(BUDGET_BITS + 1)
     before.spare = before.allowance - before.cost
     may_pay = at.active & allowed & at.is_ahead & ~at.new_period
@@ -86,7 +89,7 @@ def _cuts(m: Module, before: Stage, at: Stage) -> Value:
         m.d.sync += [it.eq(Mux(at.follows, debt - old_debt[1:], 0)) for it in (debt, old_debt)]
     with m.Elif(pays):
         m.d.sync += debt.eq(debt + at.cost)
-    swept = at.alarmed & (at.is_ahead | at.spared | ~at.cooled | at.storms)
+    swept = at.alarmed & (at.is_ahead | at.spared | ~at.cooled | at.sweeping)
     return pays | (allowed & Mux(at.spared & at.fast & ~at.overloaded, at.twice_alarmed, swept))
 
 

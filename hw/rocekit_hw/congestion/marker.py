@@ -104,7 +104,6 @@ class Marker(wiring.Component):
             s[15].exposed = times_cnps(s[15].rate, s[15].load_train & s[15].longest_train)
             s[17].cost = self.price(m, s)
             decide(m, s, entries, settings)
-            s[18].untracked = s[18].valid & s[18].is_data & ~s[18].tracked
             s[18].slows = s[18].notice | (s[18].untracked & s[18].congested)
             if self.parameters.framer:
                 cleared &= self._learn(m, s, word)

@@ -199,6 +199,7 @@ class Decided(Priced):
     may_hold: Value
     just_told: Value  # One has gone since stage 8 read the last.
     young: Value
+    sweeping: Value  # Every flow whose timer has not rung may be cut, whatever the load.
     spared: Value  # Young, and there is no storm and no lasting congestion.
     cuts: Value
     notice: Value  # A CNP or a mark is due.

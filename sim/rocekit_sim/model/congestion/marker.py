@@ -88,6 +88,8 @@ class Marker:
         self._lasting_ends: i64 = 0
         self._congestion_ends: i64 = 0
         self._next_release: i64 = 0
+        self._overflow_ends: i64 = 0
+        self._sweeping = False
 
     def on_packet(
         self, now: i64, pair: i64, qp: i64, psn: i64, ack_request: bool, size: i64, queue: i64, told_qp: i64
@@ -173,7 +175,7 @@ class Marker:
             return False
         if rang and (self._load <= self._hold_bytes or not self._is_ahead(flow)):
             return False
-        if not rang and self._load <= self._alarm_bytes and queue <= self._storm_queue:
+        if not rang and self._load <= self._alarm_bytes and not self._sweeping:
             return False
         excess = self._load - self.capacity
         overloaded = excess > self._overload_bytes
@@ -187,9 +189,7 @@ class Marker:
                 return True
         if spared and flow.rate > self._fast_rate and not overloaded:
             return queue > 2 * self._alarm_queue
-        return self._alarmed and (
-            self._is_ahead(flow) or spared or not flow.cooled or queue > self._storm_queue
-        )
+        return self._alarmed and (self._is_ahead(flow) or spared or not flow.cooled or self._sweeping)
 
     def _train(self, flow: Entry, since: i64, queue: i64, spared: bool) -> i64:
         if self._stormy and self._alarmed:
@@ -221,6 +221,7 @@ class Marker:
     def _untracked(self, now: i64, queue: i64) -> i64:
         """Flows with no entry cannot be steered, and would all speed up at once. So they are kept slow."""
         self.untracked += 1
+        self._overflow_ends = now + self._max_age
         if not self._stormy and queue <= self._target and now >= self._congestion_ends:
             return 0
         return _TRAIN if self._stormy and self._alarmed else 1
@@ -233,6 +234,8 @@ class Marker:
             self._storm_ends = now + self._storm_time
         self._stormy = queue > self._storm_queue or now < self._storm_ends
         self._alarmed = queue > (self._alarm_queue >> 1 if self._stormy else self._alarm_queue)
+        # Flows with no entry are not in the mean rate, so it cannot tell which of the others to spare.
+        self._sweeping = queue > self._storm_queue or (self._alarmed and now < self._overflow_ends)
 
     def _follow_epoch(self, epoch: i64, queue: i64) -> None:
         self._new_period = epoch != self._epoch
