@@ -79,7 +79,7 @@ def test_an_idle_connection_lasts_through_a_long_silence():
 
 def test_two_congestion_controls_share_a_link():
     seen = Connections()
-    flows = listed((0, 3, 400_000, {"cc": "HPCC"}), (1, 3, 400_000, {"cc": "lcc"}), (2, 3, 400_000))
+    flows = listed((0, 3, 800_000, {"cc": "HPCC"}), (1, 3, 800_000, {"cc": "lcc"}), (2, 3, 800_000))
     summary = run(star(4), flows, extra=[seen]).summary
     assert [type(one.control).__name__ for one in seen.opened] == ["Hpcc", "LccSender", "CongestionControl"]
     assert [one.agent is not None for one in seen.opened] == [False, True, False]
