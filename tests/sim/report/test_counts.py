@@ -35,7 +35,7 @@ def parking(**changes):
         (lambda: run(star(4), incast("60KB"), flow_control="none", buffer="30KB", warmup="9us"), "drops"),
         (lambda: run(star(9), incast("60KB"), flow_control="enhanced", pause_at="5KB"), "pauses"),
         (
-            lambda: run(star(9), incast("200KB"), cc="pacc", stop="100us", **{"pacc.sender_qp": "unknown"}),
+            lambda: run(star(17), incast("200KB"), cc="pacc", stop="100us", **{"pacc.sender_qp": "unknown"}),
             "ecn_marks",
         ),
         (lambda: parking(), "ecn_marks"),
