@@ -210,7 +210,9 @@ class _Test:
         levels["young_bytes"] = limit
         # Nor can so small a queue wait for the longer times that a slow link is given.
         times = {"hold_off": PaccSettings.hold_off, "drain_time": PaccSettings.drain_time}
-        host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times))
+        # A full queue holds the endpoint back, so PACC never sees more arrive than the queue drains.
+        loads = {"hold_load": 0.85, "alarm_load": 0.7}
+        host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times, **loads))
         host.set(use_pacc=control == "dcqcn")
         period = 3125
         depth = RECORDED_FLOWS * min(device.parameters.work_requests, 12)
