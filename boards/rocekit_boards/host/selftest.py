@@ -207,12 +207,11 @@ class _Test:
         host.set(rate=self._rate(drain_mbps), queue_limit=limit // device.parameters.beat_bytes)
         # PACC's defaults are for a switch with megabytes of buffer.
         levels = {"target": limit // 6, "young_queue": limit // 4, "alarm_queue": limit // 2}
-        levels["young_bytes"] = limit
+        levels |= {"young_bytes": limit, "storm_queue": limit * 3 // 4}
         # Nor can so small a queue wait for the longer times that a slow link is given.
         times = {"hold_off": PaccSettings.hold_off, "drain_time": PaccSettings.drain_time}
         # A full queue holds the endpoint back, so PACC never sees more arrive than the queue drains.
-        loads = {"hold_load": 0.85, "alarm_load": 0.7}
-        host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times, **loads))
+        host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times, hold_load=0.95))
         host.set(use_pacc=control == "dcqcn")
         period = 3125
         depth = RECORDED_FLOWS * min(device.parameters.work_requests, 12)
