@@ -4,7 +4,7 @@ A trace gives the order and the time of the events, and the inputs give their co
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rocekit.harness.scoreboard import Record, Word, compare
 from rocekit_sim.model.congestion.dcqcn import ReactionPoint
@@ -18,6 +18,9 @@ from rocekit_spec.congestion.codes import FIRST_TICK, TIME_BITS, UNLIMITED, Cont
 from rocekit_spec.congestion.hosts import host_pair
 from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.errors import MismatchError
+
+MarkerEvent = tuple[int, int, Word]
+"""Its kind, its time since the reset, and its input word."""
 
 
 def _events(record: Record, trace: str, inputs: Mapping[Event, str]) -> Iterator[tuple[int, int, Word]]:
@@ -138,6 +141,24 @@ def check_lcc(record: Record, parameters: NicParameters, registers: dict[str, in
     record.expect("limit", limiter_limits(record, parameters, registers))
 
 
+def marker_events(record: Record) -> Iterator[MarkerEvent]:
+    return _events(record, "trace", {Event.PACKET: "packet", Event.ANSWER: "answer", Event.OPEN: "setup"})
+
+
+def marker_verdicts(events: Iterable[MarkerEvent], marker: Marker) -> Iterator[tuple[Word, int]]:
+    """Each packet, with the model's verdict."""
+    for event, now, word in events:
+        if event == Event.OPEN:
+            pair, is_reply = host_pair(word["sender_ip"], word["receiver_ip"]), bool(word["is_reply"])
+            marker.on_setup(now, pair, word["qp"], word["request"], is_reply, bool(word["outgoing"]))
+        elif event == Event.ANSWER:
+            marker.on_answer(now, host_pair(word["dst_ip"], word["src_ip"]), word["dst_qp"], word["psn"])
+        else:
+            pair, asks = host_pair(word["src_ip"], word["dst_ip"]), bool(word["ack_request"])
+            told, size = word["src_qp"] if word["told"] else UNKNOWN, word["bytes"]
+            yield word, marker.on_packet(now, pair, word["dst_qp"], word["psn"], asks, size, word["queue"], told)
+
+
 def check_marker(record: Record, marker: Marker) -> tuple[list[tuple[Word, int]], int]:
     """Returns each packet that drew CNPs, with its sender's QP, and how many; and the overflows.
 
@@ -146,20 +167,7 @@ def check_marker(record: Record, marker: Marker) -> tuple[list[tuple[Word, int]]
     found = list(record.words("verdict"))
     expected: list[Word] = []
     notified, overflows = [], 0
-    inputs = {Event.PACKET: "packet", Event.ANSWER: "answer", Event.OPEN: "setup"}
-    for event, now, word in _events(record, "trace", inputs):
-        if event == Event.OPEN:
-            pair, is_reply = host_pair(word["sender_ip"], word["receiver_ip"]), bool(word["is_reply"])
-            marker.on_setup(now, pair, word["qp"], word["request"], is_reply, bool(word["outgoing"]))
-            continue
-        if event == Event.ANSWER:
-            marker.on_answer(now, host_pair(word["dst_ip"], word["src_ip"]), word["dst_qp"], word["psn"])
-            continue
-        pair, told = host_pair(word["src_ip"], word["dst_ip"]), word["src_qp"] if word["told"] else UNKNOWN
-        asks = bool(word["ack_request"])
-        verdict = marker.on_packet(
-            now, pair, word["dst_qp"], word["psn"], asks, word["bytes"], word["queue"], told
-        )
+    for word, verdict in marker_verdicts(marker_events(record), marker):
         if verdict > 0 and len(expected) < len(found) and found[len(expected)]["mark"]:
             verdict = MARK
             overflows += 1

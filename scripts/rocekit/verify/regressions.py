@@ -18,12 +18,14 @@ class Regression(NamedTuple):
         ]
 
 
+_MARKER = ("congestion.marker_regression", "congestion.marker_edge_regression")
+
 REGRESSIONS = {
     "controller": Regression(
-        tuple(f"sack.{part}_regression" for part in ("receiver", "sender", "random")), "verilator"
+        tuple(f"sack.{part}_regression" for part in ("receiver", "sender", "sweep", "random")), "verilator"
     ),
-    "pacc": Regression(("congestion.marker_regression",), "verilator"),
-    "netcc": Regression(("congestion.marker_regression",), "verilator"),
+    "pacc": Regression(_MARKER, "verilator"),
+    "netcc": Regression(_MARKER, "verilator"),
     "lcc": Regression(("congestion.lcc_regression",), "verilator"),
     "dcqcn": Regression(("congestion.dcqcn_regression",)),
     "pacer": Regression(("congestion.pacer_regression",)),

@@ -4,6 +4,7 @@ import random
 from typing import Any, Self
 
 from rocekit.controller.scoreboard import Scoreboard
+from rocekit.verify.sack.contexts import Contexts
 from rocekit.verify.sack.counters import NAMES, Counters
 from rocekit.verify.sack.port_rules import PortRules
 from rocekit.verify.sack.sender_rules import SenderRules
@@ -55,6 +56,8 @@ class Bench(Ports):
         self.watchers[:] = [self.rules.see, self.sender_rules.see, self.scoreboard.see, self._count]
         self.counters, self.memory.watch, self._cached = Counters(), self._count_access, set()
         self.model = self.scoreboard.reference
+        self.contexts = Contexts(self.parameters, self.model)
+        self.memory.on_write = lambda address, beat: self.contexts.see(*self._locate(address), beat)
         self.memory.rubbish = self.parameters.connections <= 64
         if not self.memory.rubbish:
             self.memory.beats.clear()
@@ -82,23 +85,26 @@ class Bench(Ports):
     def needs_pages(self, count: int) -> None:
         skip_unless(self.parameters.pages_per_connection >= count, f"it needs {count} pages for a connection")
 
-    def needs_misses(self) -> None:
-        skip_unless(
-            self.parameters.connections >= 4 * self.parameters.cache,
-            "it needs 4 times as many connections as the cache holds",
-        )
+    def needs_misses(self, half: Half = Half.RECEIVER) -> None:
+        skip_unless(self.can_evict(half), "it needs 4 times as many connections as the cache holds")
+
+    def can_evict(self, half: Half) -> bool:
+        return self.parameters.connections >= 4 * self._cache(half)
+
+    def _cache(self, half: Half) -> int:
+        return self.parameters.cache if half == Half.RECEIVER else self.parameters.send_cache
 
     def pick(self, count: int) -> list[int]:
         total = self.parameters.connections
         return random.sample(range(total), min(count, total))
 
-    async def evict(self, connection: int) -> None:
-        """Ask about strangers, from number 4 on, until the receiver has written this context back."""
+    async def evict(self, connection: int, half: Half = Half.RECEIVER) -> None:
+        """Ask about strangers, from number 4 on, until that half has written this context back."""
         await self.settle()
-        allow(300 * self.parameters.cache)
-        while self.address("receiver contexts", connection) in self._cached:
-            for _ in range(16):
-                self.command(random.randrange(4, self.parameters.connections), Action.QUERY)
+        allow(300 * self._cache(half))
+        while self.address(f"{half.name.lower()} contexts", connection) in self._cached:
+            for _ in range(min(self._cache(half), 16)):
+                self.command(random.randrange(4, self.parameters.connections), Action.QUERY, half)
             await self.settle()
         self.seen["reply"].clear()
 
@@ -153,6 +159,28 @@ class Bench(Ports):
         self.seen[stream].clear()
         return [word[names[0]] if len(names) == 1 else tuple(word[name] for name in names) for word in words]
 
+    async def tick(self, count: int) -> None:
+        """Exactly that many, one a cycle."""
+        self.tick_every = 1
+        await self.cycles(count)
+        self.tick_every = 0
+        await self.cycles(2)
+
+    async def until_timers_fire(self) -> None:
+        """With time stopped, all that are due must. A sender's may be late by the time between two polls."""
+        polled = self.ticks - self.parameters.ticks(self.settings.poll_ns)
+
+        def have_fired() -> bool:
+            waits = [it.ticks_to_timer(self.ticks) for it in self.model.receivers.values()]
+            return all(waits + [it.ticks_to_timer(polled) for it in self.model.senders.values()])
+
+        for _ in range(40 + self.parameters.pages):
+            if have_fired():
+                break
+            await self.cycles(16)
+        assert have_fired(), "a timer is late"
+        await self.settle()
+
     async def pass_ticks(self, count: int) -> None:
         """Then stop the clock again, and let every timer that is due fire."""
         end, self.tick_every = self.ticks + count, 1
@@ -165,6 +193,7 @@ class Bench(Ports):
         """Returns the number of free pages."""
         await self.settle()
         await self.pass_ticks(0)
+        await self.until_timers_fire()
         free = await self.read("free_pages")
         self.scoreboard.finish(free)
         self.rules.finish()
@@ -177,9 +206,12 @@ class Bench(Ports):
         if stream in ("verdict", "ack", "send", "progress"):
             self.counters.see(stream, self.streams[stream].layout.unpack(word))
 
-    def _count_access(self, kind: str, address: int, failed: bool) -> None:
-        """An address outside every region fails the test."""
+    def _locate(self, address: int) -> tuple[str, int]:
+        """Its region, and its beat in that. An address outside every region fails the test."""
         beat = (address - self._base) // (self.parameters.beat_bits // 8)
         (region,) = (name for name, beats in self.parameters.memory_regions.items() if beat in beats)
-        self.counters.access(kind, region, failed)
+        return region, beat - self.parameters.memory_regions[region].start
+
+    def _count_access(self, kind: str, address: int, failed: bool) -> None:
+        self.counters.access(kind, self._locate(address)[0], failed)
         (self._cached.add if kind == "read" else self._cached.discard)(address)

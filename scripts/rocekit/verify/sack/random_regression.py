@@ -10,7 +10,7 @@ from rocekit.verify.sack.bursts import burst
 from rocekit.verify.sack.ports import Bench
 from rocekit.verify.sack.stimulus import Stimulus, hasty_settings
 from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import bench_test, long_test, reached, skip_unless
+from rocekit.verify.testbench.limits import allow, bench_test, long_test, reached, skip_unless
 from rocekit_spec.sack.codes import Action, Half, SendKind, State, Verdict, Work
 from rocekit_spec.sack.parameters import ControllerParameters
 
@@ -68,7 +68,8 @@ async def mixed(dut: Dut, path_window: int) -> None:
 async def any_settings(dut: Dut) -> None:
     """Each time is short enough to end in the run, or else is that and one high bit."""
     bench, window = Bench(dut), given(ControllerParameters).window
-    for _ in range(8):
+    allow(40 * 2500)
+    for _ in range(40):
         ticks = {name: random.randint(1, 40) for name in hasty_settings() if name.endswith("_ns")}
         name = random.choice(sorted(ticks.keys() - {"poll_ns"}))
         ticks[name] |= 1 << random.randint(5, 7 if name == "repeat_ns" else 9)
@@ -82,7 +83,9 @@ async def any_settings(dut: Dut) -> None:
             rnr_timer=random.getrandbits(5),
         )
         bench.tick_every, connections = random.choice([2, 4]), bench.pick(random.choice([1, 3]))
-        await stir(bench, connections, 1200, racing=False)
+        bench.disturb(random.choice([0, 0, 0.3, 0.7]))
+        bench.memory.slow_down(random.choice([0, 0, 0.4]))
+        await stir(bench, connections, 1200, racing=random.random() < 0.5, crowded=random.random() < 0.6)
         await close_all(bench, connections)
 
 

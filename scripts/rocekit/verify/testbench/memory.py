@@ -17,6 +17,7 @@ class Memory:
         self.rubbish = False
         self.fails: Callable[[str, int], bool] = lambda kind, address: False
         self.watch: Callable[[str, int, bool], object] = lambda kind, address, failed: None
+        self.on_write: Callable[[int, bytes], object] = lambda address, data: None
         self._port = AxiSlave(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, target=self)
 
     def slow_down(self, chance: float) -> None:
@@ -46,6 +47,7 @@ class Memory:
     async def write(self, address: int, data: bytes) -> None:
         self._access("write", address)
         self.beats[address] = bytes(data)
+        self.on_write(address, bytes(data))
 
     def _access(self, kind: str, address: int) -> None:
         failed = self.fails(kind, address)

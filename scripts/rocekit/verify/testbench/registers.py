@@ -45,7 +45,7 @@ async def check_registers(ports: Ports, leave: Collection[str] = ()) -> None:
             assert {it.resp for it in await _together(ports, accesses)} <= {AxiResp.OKAY}
             expected |= {it.name: (noise[it.name] ^ flip) % (1 << it.width) for it in changing}
             await _expect(ports, expected)
-        for register, lane in itertools.product(changing, range(4)):
+        for register, lane in itertools.product(changing, [*range(4)] * min(rounds, 2)):
             byte = ~expected[register.name] >> 8 * lane & 0xFF
             assert (
                 await ports.answered(bus.write(register.address + lane, bytes([byte])))

@@ -1,0 +1,142 @@
+"""PACC and NetCC on both sides of the edges of their decisions."""
+
+import itertools
+import random
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+from rocekit.congestion.scoreboard import MarkerEvent, check_marker, marker_events, marker_verdicts
+from rocekit.harness.scoreboard import Word
+from rocekit.verify.congestion.marker_regression import Bench, cnps_of, near, new_flow
+from rocekit.verify.testbench.edges import find_edge
+from rocekit.verify.testbench.given import Dut
+from rocekit.verify.testbench.limits import allow, long_test, reached
+from rocekit.verify.testbench.registers import any_size, any_values
+from rocekit_spec.congestion.codes import Event
+
+_PACKETS, _PIPELINE = 160, 30
+_FIELDS = {"queue": 24, "bytes": 14}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The registers, each event with its time once that is known, and the cycles that follow each."""
+
+    registers: Word
+    events: list[MarkerEvent]
+    gaps: list[int]
+
+    def changed(self, name: str, at: int, value: int) -> Self:
+        """A register, or a field of the packet ``at``."""
+        if name in self.registers:
+            return replace(self, registers=self.registers | {name: value})
+        events, (kind, now, word) = list(self.events), self.events[at]
+        events[at] = kind, now, word | {name: value}
+        return replace(self, events=events)
+
+
+def draw_scene(ports: Bench, silence: int) -> Scene:
+    """Sizes and queues are of any scale, and the thresholds and gains suit them. Two gaps are long."""
+    slots, uniform = ports.settings.SLOTS, random.uniform
+    size, queue, pace = any_size(14) | 8, any_size(22) | 64, random.choice([1, 1, 2, 3])
+    flows = [new_flow(told=random.random() < 0.5) for _ in range(random.choice([2, 3, 5, 8, 20]))]
+    period, share = random.randint(16, 40) * pace, any_size(16) | 256
+    load, cost = size * period / pace, size * 4096 / pace / len(flows) * share / 65_536
+    times = [name for name, slot in slots.items() if slot.meaning.startswith("ticks")]
+    values: dict[str, float] = {name: uniform(16, 50 * pace) for name in times}
+    values |= {name: uniform(16, 20 * pace) for name in ("span", "hold_off", "cut_period")}
+    values |= {"period": period, "max_age": uniform(40, 200) * pace, "hold_until": uniform(30, 90) * pace}
+    values |= {"target": uniform(0.2, 1) * queue, "young_queue": uniform(0.4, 1.2) * queue}
+    values |= {"alarm_queue": uniform(0.7, 2.5) * queue, "storm_queue": uniform(1.8, 3) * queue}
+    values |= {"capacity": uniform(0.4, 1) * load, "overload_bytes": uniform(0, 0.3) * load}
+    values |= {"alarm_bytes": uniform(0, 0.9) * load, "hold_bytes": uniform(0.5, 1.1) * load}
+    values |= {"fast_rate": uniform(0.5, 2) * size * 4096 / pace / len(flows), "cut_share": share}
+    values |= {"young_bytes": uniform(0, 2) * size * _PACKETS / len(flows), "selectivity": uniform(100, 300)}
+    values |= {"queue_gain": uniform(0, 2000) * cost / queue, "drain_limit": uniform(0, 4) * cost}
+    values |= {"excess_gain": uniform(0, 500) * cost / max(load, queue), "g": share / 4}
+    values |= {"byte_time": uniform(0, 40) * pace * 65_536 / queue, "fade": uniform(0, 200_000) / pace}
+    registers = any_values(slots)
+    for name in values.keys() & slots.keys():
+        registers[name] = min(max(round(values[name]), slots[name].least), (1 << slots[name].width) - 1)
+
+    events: list[MarkerEvent] = []
+    asked: list[Word] = []
+    for _ in range(_PACKETS):
+        flow, psn = random.choice(flows), random.getrandbits(24)
+        fields = {"bytes": near(size, 14), "queue": near(queue, 24), "ack_request": random.getrandbits(1)}
+        events.append((Event.PACKET, 0, flow | fields | {"psn": psn}))
+        asked.append({"src_ip": flow["dst_ip"], "dst_ip": flow["src_ip"], "dst_qp": flow["src_qp"], "psn": psn})
+        if random.random() < 0.05:
+            events.append((Event.ANSWER, 0, random.choice(asked[-40:])))
+    gaps = [random.randint(1, 2 * pace - 1) for _ in events]
+    for at in random.sample(range(len(gaps)), 2):
+        gaps[at] += silence
+    return Scene(registers, events, gaps)
+
+
+async def play(ports: Bench, scene: Scene, count: int) -> list[MarkerEvent]:
+    """The first ``count`` events, held against the model. Returns them with their times."""
+    allow(1000 + 8 * count)
+    model = await ports.begin(1, scene.registers)
+    for (kind, _, word), gap in itertools.islice(zip(scene.events, scene.gaps, strict=True), count):
+        ports.push("packet" if kind == Event.PACKET else "answer", **word)
+        await ports.cycles(min(gap, _PIPELINE))
+        if gap > _PIPELINE:
+            await ports.until(lambda: len(ports.seen["verdict"]) == len(ports.seen["packet"]))
+            ports.stalls["cnp"] = 1
+            await ports.sleep(gap)
+            ports.stalls["cnp"] = 0
+    record = await ports.rest(_PIPELINE + 10)
+    check_marker(record, model)
+    return list(marker_events(record))
+
+
+def predict(ports: Bench, scene: Scene, name: str, at: int, value: int) -> list[int]:
+    scene = scene.changed(name, at, value)
+    model = ports.model(ports.parameters.entries, scene.registers, framer=bool(ports.parameters.framer))
+    return [verdict for _, verdict in marker_verdicts(scene.events, model)]
+
+
+@long_test
+async def each_setting_and_field_on_both_sides_of_an_edge(dut: Dut) -> None:
+    ports, edges = Bench(dut), Counter[str]()
+    slots = ports.settings.SLOTS
+    settings = [name for name in slots if not name.startswith("cnp_")]
+    times = [name for name in settings if slots[name].meaning.startswith("ticks")]
+    for bits in [0] * 30 + [6, 7, 8, 9, 10, 11] * 2 + [12, 13, 14]:
+        scene = draw_scene(ports, random.randint(1 << bits, 2 << bits) if bits else 0)
+        scene = replace(scene, events=await play(ports, scene, len(scene.events)))
+        packets = [at for at, (kind, _, _) in enumerate(scene.events) if kind == Event.PACKET]
+        # Those that have had the fewest edges go first.
+        names = sorted(random.sample(times if bits else settings, 10), key=edges.__getitem__)
+        for name in names[: 3 if bits > 11 else 6] + [*_FIELDS, "drain_limit"] * (not bits):
+            at = random.choice(packets)
+            outcome = partial(predict, ports, scene, name, at)
+            if name in slots:
+                edge = find_edge(outcome, scene.registers[name], slots[name].least, slots[name].width)
+            else:
+                edge = find_edge(outcome, scene.events[at][2][name], 0, _FIELDS[name])
+            if edge is not None:
+                edges[name] += 1
+                verdicts = zip(packets, outcome(edge), outcome(edge + 1), strict=True)
+                turn = next(at for at, one, other in verdicts if one != other)
+                for value in edge, edge + 1:
+                    await play(ports, scene.changed(name, at, value), turn + 1)
+    reached(len(edges) >= len(settings) - 2, "an edge of nearly every setting")
+
+
+@long_test
+async def cnps_carry_any_codes(dut: Dut) -> None:
+    ports = Bench(dut)
+    ports.needs_framer()
+    for _ in range(8):
+        dscp, priority = random.getrandbits(6), random.getrandbits(3)
+        raw = {"cnp_dscp": dscp, "cnp_priority": priority, "cut_period": 16}
+        model = await ports.begin(1, raw, alarm_load=0)
+        for _ in range(12):
+            ports.push("packet", **new_flow(told=1), bytes=100, queue=3_000_000)
+        ports.disturb(0.3)
+        notified, _ = check_marker(await ports.rest(), model)
+        assert notified and Counter(await ports.frames()) == cnps_of(notified, dscp, priority)
