@@ -41,7 +41,8 @@ def ticks_since_reset(now: int) -> int:
     return (now - FIRST_TICK) % (1 << TIME_BITS)
 
 
-def check_pacer(record: Record, parameters: NicParameters, registers: dict[str, int]) -> None:
+def check_pacer(record: Record, parameters: NicParameters, registers: dict[str, int]) -> list[Bucket]:
+    """Returns each connection's model, as the record leaves it."""
     buckets = [Bucket(parameters.mtu, registers) for _ in range(parameters.connections)]
     in_a_cycle = ["pacer_trace", "limit", "progress", "sent"]
     words = sorted(
@@ -66,6 +67,7 @@ def check_pacer(record: Record, parameters: NicParameters, registers: dict[str, 
         else:
             bucket.on_sent(word["bytes"])
     record.expect("grant", grants)
+    return buckets
 
 
 def check_notification(record: Record, registers: dict[str, int]) -> None:

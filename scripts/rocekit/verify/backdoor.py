@@ -35,14 +35,14 @@ def with_noisy_rams(verilog: str) -> str:
 
 
 def find_counters(verilog: str, top: str) -> dict[str, str]:
-    """Each counter of a ``RegisterFile``, with the path of its register below the top.
+    """Each counter, with the path of its register below the top.
 
     A module's name is its own path, and a counter has a register for its pulse beside it.
     """
     found = [
         (name, f"{module[1].removeprefix(f'{top}.')}.{name}")
         for module in _MODULE.finditer(verilog)
-        if module[1].startswith(f"{top}.") and module[1].endswith("registers")
+        if module[1].startswith(f"{top}.")
         for name in re.findall(r"^  reg (\w+)_pulse\b", module[0], re.MULTILINE)
         if f"  reg [31:0] {name} " in module[0]
     ]

@@ -218,8 +218,8 @@ class CocotbRunner:
             arguments = ["--no-public-flat-rw"] * bool(ports) + (_fst_arguments() if self.waves else [])
             public = "".join(f'public_flat_rw -module "{top}" -var "{name}"\n' for name in ports)
             for path in self._counters.values():
-                module, _, name = path.rpartition(".")
-                public += f'public_flat_rw -module "{"*registers" if module else top}" -var "{name}"\n'
+                *_, module, name = top, *path.split(".")
+                public += f'public_flat_rw -module "*{module}" -var "{name}"\n'
             sources = {f"{top}.vlt": waivers(top) + public} | sources
             if self.cpp:
                 sources[_CPP] = self.cpp

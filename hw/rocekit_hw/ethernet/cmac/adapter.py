@@ -199,7 +199,8 @@ class CmacAdapter(wiring.Component):
         for name, event in events.items():
             pulse, count = Signal(name=f"{name}_pulse"), Signal(_COUNT_BITS, name=f"{name}_low")
             m.d[side] += [pulse.eq(event), count.eq(count + pulse)]
-            crossed, total = cross_count(m, name, count, side, client), status[name]
+            crossed, total = cross_count(m, name, count, side, client), Signal(32, name=name)
+            m.d.comb += status[name].eq(total)
             m.d[client] += total.eq(
                 Cat(crossed, total[_COUNT_BITS:] + (total[_COUNT_BITS - 1] & ~crossed[-1]))
             )

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from rocekit.congestion.scoreboard import check_pacer
+from rocekit.harness.scoreboard import Record
 from rocekit.verify.congestion.recording import Recorded, any_connections
 from rocekit.verify.testbench.given import Dut, given
 from rocekit.verify.testbench.limits import bench_test, long_test, reached
 from rocekit.verify.testbench.registers import any_size, check_counters, check_registers, far_off
 from rocekit.verify.testbench.resets import check_resets
+from rocekit_sim.model.congestion.pacer import Bucket
 from rocekit_spec.congestion.codes import RATE_FRACTION, UNLIMITED
 from rocekit_spec.congestion.pacer import PacerSettings
 from rocekit_spec.congestion.parameters import NicParameters
@@ -74,6 +76,77 @@ async def credit_decides_at_every_scale(dut: Dut) -> None:
             ports.stalls["grant"], ports.gaps["sent"] = random.choice([(0, 0), (0, 0), (0.97, 0), (0, 0.9)])
             await ports.cycles(random.choice([30, 100]))
         await finish(ports, connections, registers)
+
+
+@long_test
+async def a_debt_of_one_unit_holds_back_a_grant(dut: Dut) -> None:
+    """Credit is earned at any rate, and spent down with time stopped. Two ticks then pay the debt exactly."""
+    ports, parameters = Recorded(dut), given(NicParameters)
+    pause = 24 + 4 * parameters.connections
+
+    async def earn(rate: int, ticks: int) -> None:
+        ports.push("limit", connection=connection, rate=rate, window=UNLIMITED)
+        await ports.idle(pause)
+        await ports.tick(ticks)
+        await ports.idle(pause)
+
+    async def bucket() -> Bucket:
+        await ports.cycles(16)
+        return check_pacer(Record(ports.streams, ports.traffic), parameters, registers)[connection]
+
+    for _ in range(max(480 // pause, 1) * 8):
+        (connection,), registers = any_connections(1), {name: any_size(19) for name in PacerSettings.SLOTS}
+        await ports.start(registers, tick_every=0)
+        await earn(0, 0)
+        # With its grant unanswered it is backlogged, and may catch up.
+        ports.push("progress", connection=connection, ready=random.getrandbits(1))
+        for _ in range(2):
+            await earn(any_size(24), random.randint(1, 60))
+        ports.push("progress", connection=connection, ready=1)
+        await ports.idle(pause)
+        credit = (await bucket()).credit >> RATE_FRACTION
+        for _ in range(64):
+            size = min(credit + parameters.mtu + random.randint(1, 9), 16_383)
+            grants, credit = len(ports.seen["grant"]), credit + parameters.mtu - size
+            ports.push("sent", connection=connection, bytes=size)
+            if credit < 0:
+                break
+            await ports.until_seen("grant", grants + 1, 2 * pause)
+            credit -= parameters.mtu
+        await ports.idle(pause)
+        debt, grants = -(await bucket()).credit, len(ports.seen["grant"])
+        for rate, more in (debt - 1, 0), (1, 1):
+            await earn(rate, 1)
+            await ports.until_seen("grant", grants + more, pause)
+            assert len(ports.seen["grant"]) == grants + more
+        await bucket()
+
+
+@long_test
+async def a_connection_that_is_behind_gets_every_other_turn(dut: Dut) -> None:
+    """The others have credit too, so they take turns, but none of their grants is answered."""
+    ports, connections = Recorded(dut), any_connections(8)
+
+    def answer(stream: str, word: int) -> None:
+        if stream == "grant" and ports.streams["grant"].layout.get(word, "connection") == busy:
+            ports.push("sent", connection=busy, bytes=64)
+            ports.push("progress", connection=busy, granted=1, ready=1)
+
+    ports.watchers.append(answer)
+    for busy in set(connections):
+        await ports.start({}, tick_every=1)
+        for connection in *(set(connections) - {busy}), busy:
+            grants = len(ports.seen["grant"])
+            await ports.cycles(random.randint(20, 30))
+            ports.push("progress", connection=connection, ready=1)
+            await ports.cycles(6)
+            # The word itself brings a visit, without the scan.
+            assert connection in [it["connection"] for it in ports.fields("pacer_trace")[-6:]]
+            await ports.until_seen("grant", grants + 1, 64)
+        await ports.cycles(100)
+        grants = len(ports.seen["grant"])
+        await ports.cycles(400)
+        assert len(ports.seen["grant"]) - grants >= 400 * 3 // 8 - 2
 
 
 @long_test

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import cocotb
 from cocotb.clock import Clock
-from cocotb.triggers import RisingEdge
+from cocotb.triggers import ClockCycles, RisingEdge
 
 from rocekit.harness.beats import Frame
 from rocekit.verify.ethernet.cmac_interface import PauseTimers, Transmitter, received_beats
 from rocekit.verify.ethernet.peer import expect_frames, random_frames
 from rocekit.verify.testbench.frames import FrameMonitor, push_frame
-from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import allow, bench_test
+from rocekit.verify.testbench.given import Dut, given, seeded, subject
+from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test
 from rocekit.verify.testbench.ports import Ports
 from rocekit.verify.testbench.registers import check_registers
 from rocekit_sim.model.ethernet.cmac import outcome, priority_of, to_send
@@ -193,6 +193,54 @@ async def passes_on_good_frames_and_counts_the_rest(dut: Dut, periods: Sequence[
     good = [it.data for it, name in zip(frames, outcomes, strict=True) if name == "rx_frames"]
     expect_frames(bench.received, good, "at rx")
     assert await bench.counts(*RX_OUTCOMES) == [Counter(outcomes)[name] for name in RX_OUTCOMES]
+
+
+@long_test
+async def every_count_crosses_and_carries(dut: Dut) -> None:
+    """Only a count's low six bits cross the clocks, so each event comes 64 times in a round."""
+    bench = await _Bench(dut).start()
+    good, runt, control = *_frames([64, 20]), pfc_frame(bytes(6), {})
+    kinds = {"rx_frames": Frame(good), "rx_bad": Frame(good, True), "rx_runts": Frame(runt)}
+    kinds |= {"rx_control": Frame(control), "rx_oversize": Frame(bytes(bench.longest + 1))}
+    for round_ in range(5):
+        allow(4000 + bench.longest)
+        events = ["tx_frames", "tx_underflows", *list(kinds)[: 5 if round_ < 2 else 4]]
+        for name in *events, "tx_cut", "tx_held", "rx_overflows":
+            bench.ports.preset(name, low_bits=6)
+        bench.ports.preset_counters()
+        done = 0
+        for count in (first := random.randrange(64)), 64 - first:
+            done += count
+            bench.send([good] * count)
+            for frame in [kinds[it] for it in events[2:]] * count:
+                bench.play([frame])
+                bench.arriving += [None] * 2
+            for _ in range(count):
+                push_frame(bench.ports, "tx", good, bad=True)
+            await RisingEdge(dut.tx_clk)
+            dut.tx_unfout.value = count > 0
+            await ClockCycles(dut.tx_clk, count)
+            dut.tx_unfout.value = 0
+            await bench.settle()
+            assert await bench.counts(*events, "tx_dropped") == [done] * (len(events) + 1)
+            assert await bench.counts("tx_cut", "tx_held", "rx_overflows") == [0] * 3
+        if not subject().counters:
+            break
+
+
+@long_test
+async def a_held_frame_counts_every_cycle(dut: Dut) -> None:
+    bench = await _Bench(dut, (PERIOD_PS, PERIOD_PS)).start()
+    bench.ports.preset("tx_held", low_bits=6)
+    bench.timers.hear(await bench.ports.read("priority"), 10_000)
+    await bench.ports.cycles(20)
+    bench.send(_frames([64]))
+    await bench.ports.cycles(40)
+    starts = set()
+    for _ in range(60):
+        await bench.ports.cycles(random.randrange(20))
+        starts.add(await bench.ports.read("tx_held") - bench.ports.cycle)
+    assert len(starts) == 1
 
 
 @bench_test

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import partial
 from typing import Self
 
 from cocotb.clock import Clock
@@ -304,6 +305,44 @@ async def each_priority_is_paused_for_its_own_time(dut: Dut) -> None:
         resume = frame[:16] + bytes(44) if is_plain else pfc_frame(bytes(6), dict.fromkeys(range(8), 0))
         await bench.play(bench.peer.send(resume), 20)
     await check_counters(bench.ports, {"rx_control": 2 * rounds})
+
+
+@long_test
+async def long_pauses_end_on_time(dut: Dut) -> None:
+    bench = await Bench(dut).start()
+    for bits in 6, 8, 8, 10, 12:
+        times = {it: random.randint(1 << bits - 1, 1 << bits) for it in range(8)}
+        await bench.play(bench.peer.send(pfc_frame(bytes(6), times)), 0)
+        await bench.ports.until(lambda: dut.paused.value != 0)
+        began = bench.ports.cycle
+        for time in sorted(set(times.values())):
+            await dut.paused.value_change
+            await bench.ports.cycles(1)
+            assert bench.ports.cycle - began == 2 * time
+            assert dut.paused.value == sum(1 << it for it in times if times[it] > time)
+
+
+@long_test
+async def frames_of_any_length_both_ways(dut: Dut) -> None:
+    bench = await Bench(dut).start()
+    longest = bench.parameters.max_frame
+
+    def has_received(count: int) -> bool:
+        return len(bench.received) == count
+
+    for chance in 0, 0.5, 0.1, 0.8:
+        bench.ports.disturb(chance)
+        for _ in range(10):
+            lengths = [random.randint(64, longest), *(random.randint(64, 200) for _ in range(4))]
+            frames = random_frames(random.sample(lengths, len(lengths)), seeded())
+            sent, received = len(bench.sent()), len(bench.received)
+            allow(longest)
+            for frame in frames:
+                bench.send(frame)
+            await bench.play([column for frame in frames for column in bench.peer.send(frame)], 0)
+            await bench.drain()
+            await bench.ports.until(partial(has_received, received + len(frames)))
+            assert bench.sent()[sent:] == list(bench.received)[received:] == frames
 
 
 @long_test

@@ -6,7 +6,7 @@ from rocekit.harness.scoreboard import Word
 from rocekit.infiniband.driver import throttle_setup
 from rocekit.verify.infiniband import reference, stimulus
 from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import bench_test, long_test, reached
+from rocekit.verify.testbench.limits import bench_test, far_bits, long_test, reached
 from rocekit.verify.testbench.ports import Ports
 from rocekit.verify.testbench.registers import any_size, check_registers, far_off
 from rocekit.verify.testbench.resets import check_resets
@@ -113,6 +113,28 @@ async def long_timers_expire_on_time(dut: Dut) -> None:
         for level in range(16):
             ports.push("event", level=level, becn=becn)
         await ports.cycles(18 * 130)
+    await check(ports, settings, ticks)
+
+
+@long_test
+async def indexes_fall_rightly_after_long_sleeps(dut: Dut) -> None:
+    """Before each tick that carries into a high bit, every flow's index is raised, so that its fall shows."""
+    ports, most = Ports(dut), far_bits() - 4
+    timers = [1, 1, 2, 3, *(random.randint(1 << bits, 2 << bits) for bits in range(most - 12, most) if bits > 0)]
+    levels = [Level(timers[level % len(timers)], random.randint(30, 110)) for level in range(16)]
+    table = tuple(random.getrandbits(16) for _ in range(128))
+    settings = CongestionSettings(levels=tuple(levels), table=table)
+    ticks = await start(ports, settings)
+    total = given(ThrottleParameters).flows
+    flows = random.sample(range(total), min(total, 32))
+    ports.tick_every = 0
+    for moment in sorted({(1 << bits) * step for bits in range(6, most) for step in (1, 2, 3)} - {3 << most - 1}):
+        for sleep, becn in (moment - 9 - ports.ticks, 1), (4, 0), (12, 0):
+            await ports.sleep(sleep, apart=18)
+            for flow in flows:
+                ports.push("event", flow=flow, level=flow % 16, becn=becn, packet_time=any_size(16))
+            ports.disturb(random.choice([0, 0.5]))
+            await ports.until(lambda: not ports.waiting("event") and len(ports.seen["answer"]) == len(ticks))
     await check(ports, settings, ticks)
 
 

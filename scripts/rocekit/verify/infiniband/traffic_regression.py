@@ -3,10 +3,12 @@
 import random
 from collections.abc import Sequence
 
+import cocotb
+
 from rocekit.infiniband.driver import traffic_setup
 from rocekit.verify.infiniband import port_rules, reference, stimulus
 from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import bench_test, long_test, reached
+from rocekit.verify.testbench.limits import bench_test, far_bits, long_test, reached
 from rocekit.verify.testbench.ports import Ports
 from rocekit.verify.testbench.registers import any_size, check_counters, check_registers, far_off
 from rocekit.verify.testbench.resets import check_resets
@@ -140,6 +142,61 @@ async def packets_of_any_length_through_many_laps(dut: Dut) -> None:
         ports.disturb(0.3 * bool(longest))
         looks = await play(ports, schedule, cycles)
     assert sorted({lap for _, lap, _ in looks}) == list(range(looks[-1][1] + 1)) and looks[-1][1] > 300
+
+
+@long_test
+async def fractions_of_a_tick_add_up(dut: Dut) -> None:
+    ports = Ports(dut)
+    for _ in range(2):
+        schedule = schedule_of([(0, 0, 120, random.randint(256, 500)) for _ in range(4)], period=120, laps=1)
+        await load(ports, schedule, tick_every=32)
+        assert sorted(await play(ports, schedule, 32 * 122)) == reference.on_time(schedule)
+
+
+@long_test
+async def any_spacing_holds_back_its_entry(dut: Dut) -> None:
+    """A spacing ends within the run, or else has one high bit too."""
+    ports = Ports(dut)
+    for bit in range(TIME_BITS):
+        spacing = random.randint(256, 700) ^ 1 << bit | 256
+        schedule = schedule_of([(0, 0, 8, 0)] * 2, period=8, laps=1)
+        await load(ports, schedule, tick_every=32)
+        for entry in range(len(schedule.entries)):
+            ports.push("pace", entry=entry, spacing=spacing)
+        await ports.until_taken()
+        paced = schedule._replace(entries=[it._replace(interval=spacing) for it in schedule.entries])
+        assert sorted(await play(ports, schedule, 32 * 9)) == reference.on_time(paced)
+        assert {it["spacing"] for it in ports.fields("trace")} == {spacing}
+
+
+@cocotb.parametrize(period=[20, 1 << 30])
+@long_test
+async def psns_laps_and_time_count_far(dut: Dut, period: int) -> None:
+    """It runs unwatched, and is looked at now and then."""
+    ports, width = Ports(dut), given(TrafficParameters).data_bits
+    schedule = schedule_of([(0, 0, period, 0)] * 2, period, laps=0)
+    await load(ports, schedule, tick_every=0)
+    ports.push("command", run=1)
+    await ports.cycles(10)
+    for _ in range(18):
+        await ports.sleep(random.randrange(1 << far_bits() - (5 if period == 20 else 3)) + 1)
+        ports.disturb(0.3)
+        for name in "trace", "packets":
+            ports.seen[name].clear()
+        await ports.until_seen("packets", 40)
+        ports.disturb(0)
+        last = ports.fields("trace")[-1]
+        assert (last["lap"], last["now"]) == divmod(ports.ticks, period)
+        # The first and the last may be cut.
+        beats = ports.seen["packets"]
+        ends = [at + 1 for at, it in enumerate(ports.fields("packets")) if it["last"]]
+        psns: dict[int, int] = {}
+        for packet in reference.packets_of(width, beats[ends[0] : ends[-1]]):
+            psn = int.from_bytes(packet[17:20])
+            (entry,) = (at for at, it in enumerate(schedule.entries) if it.packet(psn) == packet)
+            assert psns.get(entry, psn - 1) == psn - 1
+            psns[entry] = psn
+        assert 0 <= await ports.read("packets") - sum(psns.values()) <= 16
 
 
 @long_test

@@ -159,13 +159,6 @@ class Bench(Ports):
         self.seen[stream].clear()
         return [word[names[0]] if len(names) == 1 else tuple(word[name] for name in names) for word in words]
 
-    async def tick(self, count: int) -> None:
-        """Exactly that many, one a cycle."""
-        self.tick_every = 1
-        await self.cycles(count)
-        self.tick_every = 0
-        await self.cycles(2)
-
     async def until_timers_fire(self) -> None:
         """With time stopped, all that are due must. A sender's may be late by the time between two polls."""
         polled = self.ticks - self.parameters.ticks(self.settings.poll_ns)

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
-from itertools import accumulate, permutations
+from itertools import accumulate, permutations, product
 
 from rocekit.verify.switch.rig import NEIGHBOUR, Rig
 from rocekit.verify.testbench.given import Dut
@@ -24,11 +24,14 @@ class Pair(Rig):
     """Frames go in at ``src`` and, unless a route says otherwise, out at ``dst``."""
 
     async def each(self, cures: int, times: int = 1) -> AsyncIterator[None]:
-        """Resets the switch for each pair of ports, with new ``priorities`` for its queues."""
+        """Resets the switch for each pair of ports, with new ``priorities`` for its queues.
+
+        ``queue`` is 0 in one round of the pairs, and 1 in the next.
+        """
         sizes = self.parameters
         skip_unless(not sizes.marked_ports and sizes.queues > 1, "it needs two queues, and ECN at every port")
-        for src, dst in list(permutations(range(sizes.ports), 2)) * times:
-            self.src, self.dst = src, dst
+        for round_, (src, dst) in product(range(times), permutations(range(sizes.ports), 2)):
+            self.src, self.dst, self.queue = src, dst, round_ % 2
             allow(20_000)
             self.priorities, self.address = random.sample(range(8), sizes.queues), any_address().to_bytes(6)
             settings = {f"priority{queue}": it for queue, it in enumerate(self.priorities)}
@@ -104,7 +107,7 @@ async def routes_by_every_bit_of_the_address_and_counts_every_frame(dut: Dut) ->
 async def pauses_and_resumes_at_the_byte(dut: Dut) -> None:
     rig = Pair(dut)
     async for _ in rig.each(cures=0, times=2):
-        queue = random.getrandbits(1)
+        queue = rig.queue
         frames = [rig.frame(queue) for _ in range(random.randint(2, 7))]
         total, is_host = sum(map(rig.held_bytes, frames)), random.getrandbits(1)
         names, limit = ["pause_at", "host_pause_at"], total - random.choice([1, rig.held_bytes(frames[-1])])
@@ -158,7 +161,7 @@ async def obeys_a_pause_of_any_priority_for_its_time(dut: Dut) -> None:
     """A time with a high bit outlasts the test. A frame with a wrong bit in its head pauses nothing."""
     rig = Pair(dut)
     async for _ in rig.each(cures=0, times=4):
-        queue, time = random.getrandbits(1), random.randint(40, 100)
+        queue, time = rig.queue, random.randint(40, 100)
         quanta = {it: random.getrandbits(16) for it in range(8) if it not in rig.priorities}
         quanta[rig.priorities[queue]] = asked = far_off(time, 16, 0.4)
         pause, at = pfc_frame(NEIGHBOUR, quanta), random.choice([5, 12, 13, 14, 15])
@@ -186,7 +189,7 @@ async def names_each_congested_destination_and_gives_a_rate(dut: Dut) -> None:
     sizes = rig.parameters
     skip_unless(sizes.rate_feedback and sizes.decoupling, "it needs rate_feedback and decoupling")
     async for _ in rig.each(cures=RATE | DECOUPLE, times=2):
-        queue, hosts = random.getrandbits(1), [any_address() for _ in range(random.choice([9, 9, 10, 4]))]
+        queue, hosts = rig.queue, [any_address() for _ in range(random.choice([9, 9, 10, 4]))]
         frames = [rig.frame(queue, to, size=random.randint(60, 128)) for to in hosts]
         total, is_host = sum(map(rig.held_bytes, frames)), random.getrandbits(1)
         targets, target = ["transit_target", "host_target"], random.randrange(total * 3 // 4, 2 * total)
@@ -247,7 +250,7 @@ async def keeps_to_any_rate(dut: Dut) -> None:
     sizes = rig.parameters
     skip_unless(sizes.rate_feedback, "it needs rate_feedback")
     async for _ in rig.each(cures=0, times=2):
-        queue, rates = random.getrandbits(1), [random.getrandbits(24) for _ in range(8)]
+        queue, rates = rig.queue, [random.getrandbits(24) for _ in range(8)]
         rate = random.randint(100, 330) >> sizes.interval_shift
         rates[rig.priorities[queue]], rates[rig.priorities[1 - queue]] = rate, feedback.UNLIMITED
         frames, others = (
@@ -276,7 +279,7 @@ async def marks_by_the_bytes_in_the_queue(dut: Dut) -> None:
     """Over ``ecn_min`` and a random share of ``ecn_span``, or else over ``ecn_max``."""
     rig = Pair(dut)
     async for _ in rig.each(cures=0, times=2):
-        queue = random.getrandbits(1)
+        queue = rig.queue
         frames = [it[:16] + b"\x86\xdd\x60\x10" + it[20:] for it in (rig.frame(queue) for _ in range(7))]
         waiting = list(accumulate(map(rig.held_bytes, reversed(frames))))[::-1]
         edge, by_most = random.choice(waiting) - random.getrandbits(1), random.getrandbits(1)

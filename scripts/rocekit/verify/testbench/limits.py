@@ -58,6 +58,11 @@ def allow(cycles: int) -> None:
         _wind()
 
 
+def far_bits() -> int:
+    """A test that counts far may sleep for 2 to this many cycles. Icarus is far slower than Verilator."""
+    return 17 if cocotb.SIM_NAME == "Verilator" else 14
+
+
 def skip_unless(applies: object, reason: str) -> None:
     """Ends the test as skipped. The reason says what it needs, as in "it needs 8 connections"."""
     if not applies:

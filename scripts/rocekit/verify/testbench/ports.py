@@ -11,7 +11,7 @@ from typing import Any
 
 import cocotb
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, Event, RisingEdge, SimTimeoutError, Timer, with_timeout
+from cocotb.triggers import ClockCycles, Event, FallingEdge, RisingEdge, SimTimeoutError, Timer, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster
 
 from rocekit.harness.scoreboard import Word
@@ -75,7 +75,7 @@ class Ports:
         self._streams = {port.name: _Stream(dut, port) for port in order}
         self._tick: Dut = getattr(dut, "tick", None)
         self._resetting = True
-        self._sleep, self._flood, self._woken = 0, ("", 0), Event()
+        self._sleep, self._apart, self._flood, self._woken = 0, 1, ("", 0), Event()
         dut.rst.value = 1
         Clock(dut.clk, PERIOD_PS, "ps", impl="gpi").start(start_high=False)
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
@@ -123,14 +123,17 @@ class Ports:
 
     def preset_counters(self) -> None:
         """For ``read``, each counter starts again from 0. None may be counting."""
-        paths = subject().counters if self.presets_counters else {}
         for register in self._registers.with_access(Access.COUNTER) if self._registers else ():
-            if register.name in paths:
-                # Often just short of a carry into a high bit, or of the wrap.
-                ones = (1 << random.choice([0, random.randint(8, 32), 32])) - 1
-                value = (random.getrandbits(32) | ones) ^ random.getrandbits(random.choice([0, 0, 3]))
-                reduce(getattr, paths[register.name].split("."), self.dut).value = value
-                self._presets[register.name] = value
+            self.preset(register.name)
+
+    def preset(self, counter: str, low_bits: int = 0) -> None:
+        """It must be a multiple of 2 to ``low_bits``, and those are left at 0."""
+        if self.presets_counters and (path := subject().counters.get(counter)):
+            # Often just short of a carry into a high bit, or of the wrap.
+            ones = (1 << random.choice([0, random.randint(8, 32), 32])) - 1
+            value = (random.getrandbits(32) | ones) ^ random.getrandbits(random.choice([0, 0, 3]))
+            self._presets[counter] = value >> low_bits << low_bits
+            reduce(getattr, path.split("."), self.dut).value = self._presets[counter]
 
     def push(self, stream: str, word: int = 0, **fields: int) -> None:
         self._streams[stream].queue.append(word | self.streams[stream].layout.pack(**fields))
@@ -150,10 +153,18 @@ class Ports:
         allow(cycles)
         await self.cycles(cycles)
 
-    async def sleep(self, ticks: int) -> None:
-        """Let many ticks pass quickly, one a cycle. No stream is served, so all must be at rest."""
-        allow(ticks)
-        self._sleep = ticks
+    async def tick(self, count: int) -> None:
+        """Exactly that many, one a cycle. Then time stands still."""
+        allow(count)
+        self.tick_every = 1
+        await self.cycles(count)
+        self.tick_every = 0
+        await self.cycles(3)
+
+    async def sleep(self, ticks: int, apart: int = 1) -> None:
+        """Let many ticks pass quickly, that many cycles ``apart``. No stream is served meanwhile."""
+        allow(ticks * apart)
+        self._sleep, self._apart = ticks, apart
         self._woken.clear()
         await self._woken.wait()
         await RisingEdge(self.dut.clk)
@@ -199,22 +210,35 @@ class Ports:
         except SimTimeoutError:
             raise AssertionError("s_axil does not answer") from None
 
+    async def _doze(self) -> None:
+        """The simulator runs by itself, with no Python in each cycle."""
+        cycles, (flooded, offered), pulses = self._sleep * self._apart, self._flood, None
+        if self._apart > 1:
+            # Its edges lie between the clock's, so that they cannot race.
+            await FallingEdge(self.dut.clk)
+            pulses = Clock(self._tick, PERIOD_PS * self._apart, "ps", impl="gpi", period_high=PERIOD_PS)
+            pulses.start()
+        else:
+            self._tick.value = 1
+        for name, stream in self._streams.items():
+            stream.queue += [offered] * (name == flooded)
+            stream.drive(False, 0, self.stalls[name] >= 1)
+        await Timer(PERIOD_PS * cycles - PERIOD_PS * 3 // 4, "ps")
+        await RisingEdge(self.dut.clk)
+        if pulses:
+            pulses.stop()
+        self.cycle, self.ticks, self._sleep = self.cycle + cycles, self.ticks + self._sleep, 0
+        for stream in self._streams.values():
+            stream.forget()
+        self._flood = "", 0
+        self._woken.set()
+
     async def _serve(self) -> None:
         edge, ticking, was_reset = RisingEdge(self.dut.clk), None, True
         while True:
             if self._sleep:
-                self._tick.value = ticking = True
-                flooded, offered = self._flood
-                for name, stream in self._streams.items():
-                    stream.queue += [offered] * (name == flooded)
-                    stream.drive(False, 0, self.stalls[name] >= 1)
-                await Timer(PERIOD_PS * self._sleep - PERIOD_PS // 2, "ps")
-                await edge
-                self.cycle, self.ticks, self._sleep = self.cycle + self._sleep, self.ticks + self._sleep, 0
-                for stream in self._streams.values():
-                    stream.forget()
-                self._flood = "", 0
-                self._woken.set()
+                await self._doze()
+                ticking = None
             if self._tick is not None:
                 due = self.tick_every > 0 and self.cycle % self.tick_every == 0 and not self._resetting
                 if due != ticking:
