@@ -17,16 +17,13 @@ from rocekit.export import export, to_verilog
 from rocekit.verify.cocotb_runner import LOG, WAVES, CocotbRunner, Subject
 from rocekit.verify.regressions import REGRESSIONS
 
-ZEROED = ("endpoint", "nic")
-"""Their regressions have not yet been run from unknown RAMs."""
-
 
 def run_core(core, parameters, *modules, **options):
     """The core's whole regression, or those modules. Its RAMs start full of X, or with Verilator of noise."""
     design = export(core, parameters)
     modules, ports = modules or REGRESSIONS[core.name].modules, [port.name for port in design.ports]
     subject = dataclasses.replace(Subject.of(design), is_brief=not os.environ.get("ROCEKIT_FULL"))
-    _run(design.verilog, core.top, modules, subject, ports, unknown_rams=core.name not in ZEROED, **options)
+    _run(design.verilog, core.top, modules, subject, ports, unknown_rams=True, **options)
 
 
 def run_block(component, module, *, streams=None, **options):

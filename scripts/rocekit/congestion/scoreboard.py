@@ -158,7 +158,10 @@ def marker_verdicts(events: Iterable[MarkerEvent], marker: Marker) -> Iterator[t
         else:
             pair, asks = host_pair(word["src_ip"], word["dst_ip"]), bool(word["ack_request"])
             told, size = word["src_qp"] if word["told"] else UNKNOWN, word["bytes"]
-            yield word, marker.on_packet(now, pair, word["dst_qp"], word["psn"], asks, size, word["queue"], told)
+            yield (
+                word,
+                marker.on_packet(now, pair, word["dst_qp"], word["psn"], asks, size, word["queue"], told),
+            )
 
 
 def check_marker(record: Record, marker: Marker) -> tuple[list[tuple[Word, int]], int]:

@@ -36,7 +36,9 @@ REGRESSIONS = {
     "mac40g": Regression(("ethernet.mac_regression",)),
     "pcs40g": Regression(("ethernet.pcs_regression",), "verilator"),
     "cmac_adapter": Regression(("ethernet.cmac_regression",)),
-    "switch": Regression(tuple(f"switch.{part}regression" for part in ("", "pair_", "model_", "marker_")), "verilator"),
+    "switch": Regression(
+        tuple(f"switch.{part}regression" for part in ("", "pair_", "model_", "marker_")), "verilator"
+    ),
     "ib_marker": Regression(("infiniband.marker_regression",)),
     "ib_throttle": Regression(("infiniband.throttle_regression",)),
     "ib_credits": Regression(("infiniband.credits_regression",)),

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
+from rocekit.verify.endpoint.scatter import joined, scatter
 from rocekit_boards.verbs import Rights, Status
 from rocekit_spec.endpoint.codes import Command
 from rocekit_spec.endpoint.entries import ENTRY_BYTES
 from rocekit_spec.errors import InputError
 from rocekit_spec.wire import Opcode
 from tests.rocekit.endpoint.ends import MODES, Puppet, connected, make_end
-from tests.rocekit.endpoint.scatter import joined, scatter
 from tests.rocekit.endpoint.sizes import NARROW_VERBS, VERBS, WIDE_VERBS
 from tests.rocekit.endpoint.test_messages import ROUGH, assert_was_rough
 from tests.rocekit.endpoint.traffic import exchange

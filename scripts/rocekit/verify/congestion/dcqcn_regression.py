@@ -71,7 +71,7 @@ async def random_events_with_resets(dut: Dut) -> None:
 async def any_values_in_the_registers(dut: Dut) -> None:
     """Times and sizes are of one scale in each round, so that each comes due between the other events."""
     ports, connections = Recorded(dut), any_connections(2)
-    for round_ in range(24):
+    for round_ in range(72):
         registers, size = any_values(DcqcnSettings.SLOTS), 1 + any_size(14) // 2
         for name in "cut_period", "increase_period", "cnp_interval":
             registers[name] = far_off(random.randint(12, 60) + scan_cycles(), PERIOD_BITS) | 16
@@ -86,6 +86,7 @@ async def any_values_in_the_registers(dut: Dut) -> None:
             registers[name] = max(
                 registers["link_rate"] * random.getrandbits(16) >> random.randint(18, 26), 1
             )
+        allow(1000)
         await ports.start(registers, tick_every=1)
         for connection in connections:
             ports.push("open", connection=connection, control=Control.DCQCN)
@@ -99,6 +100,8 @@ async def any_values_in_the_registers(dut: Dut) -> None:
                 if random.random() < chance:
                     ports.push("cnp", connection=connection)
                 await ports.cycles(random.choice([1, 1, 8]))
+            if round_ % 3 == 0:  # Time for the later stages of recovery, and for alpha to fade.
+                await ports.idle(random.choice([0, 0, 400]))
         await finish(ports, registers)
 
 

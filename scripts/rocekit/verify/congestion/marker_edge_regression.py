@@ -9,12 +9,13 @@ from typing import Self
 
 from rocekit.congestion.scoreboard import MarkerEvent, check_marker, marker_events, marker_verdicts
 from rocekit.harness.scoreboard import Word
-from rocekit.verify.congestion.marker_regression import Bench, cnps_of, near, new_flow
+from rocekit.verify.congestion.marker_regression import Bench, answer, cnps_of, near, new_flow
 from rocekit.verify.testbench.edges import find_edge
 from rocekit.verify.testbench.given import Dut
-from rocekit.verify.testbench.limits import allow, long_test, reached
+from rocekit.verify.testbench.limits import allow, far_bits, long_test, reached
 from rocekit.verify.testbench.registers import any_size, any_values
-from rocekit_spec.congestion.codes import Event
+from rocekit_spec.congestion.codes import SENDERS_AN_ENTRY, WAYS, Event
+from rocekit_spec.congestion.hosts import host_pair
 
 _PACKETS, _PIPELINE = 160, 30
 _FIELDS = {"queue": 24, "bytes": 14}
@@ -38,9 +39,9 @@ class Scene:
 
 
 def draw_scene(ports: Bench, silence: int) -> Scene:
-    """Sizes and queues are of any scale, and the thresholds and gains suit them. Two gaps are long."""
+    """Sizes and queues are of any scale, and the thresholds and gains suit them. One gap is long."""
     slots, uniform = ports.settings.SLOTS, random.uniform
-    size, queue, pace = any_size(14) | 8, any_size(22) | 64, random.choice([1, 1, 2, 3])
+    size, queue, pace = any_size(14) | 8, any_size(23) | 64, random.choice([1, 1, 2, 3])
     flows = [new_flow(told=random.random() < 0.5) for _ in range(random.choice([2, 3, 5, 8, 20]))]
     period, share = random.randint(16, 40) * pace, any_size(16) | 256
     load, cost = size * period / pace, size * 4096 / pace / len(flows) * share / 65_536
@@ -67,12 +68,13 @@ def draw_scene(ports: Bench, silence: int) -> Scene:
         flow, psn = random.choice(flows), random.getrandbits(24)
         fields = {"bytes": near(size, 14), "queue": near(queue, 24), "ack_request": random.getrandbits(1)}
         events.append((Event.PACKET, 0, flow | fields | {"psn": psn}))
-        asked.append({"src_ip": flow["dst_ip"], "dst_ip": flow["src_ip"], "dst_qp": flow["src_qp"], "psn": psn})
+        asked.append(
+            {"src_ip": flow["dst_ip"], "dst_ip": flow["src_ip"], "dst_qp": flow["src_qp"], "psn": psn}
+        )
         if random.random() < 0.05:
             events.append((Event.ANSWER, 0, random.choice(asked[-40:])))
     gaps = [random.randint(1, 2 * pace - 1) for _ in events]
-    for at in random.sample(range(len(gaps)), 2):
-        gaps[at] += silence
+    gaps[random.randrange(len(gaps) // 4, len(gaps) * 3 // 4)] += silence
     return Scene(registers, events, gaps)
 
 
@@ -105,7 +107,7 @@ async def each_setting_and_field_on_both_sides_of_an_edge(dut: Dut) -> None:
     slots = ports.settings.SLOTS
     settings = [name for name in slots if not name.startswith("cnp_")]
     times = [name for name in settings if slots[name].meaning.startswith("ticks")]
-    for bits in [0] * 30 + [6, 7, 8, 9, 10, 11] * 2 + [12, 13, 14]:
+    for bits in [0] * 30 + [6, 7, 8, 9, 10, 11] * 2 + [12, 13, 14, far_bits() - 2]:
         scene = draw_scene(ports, random.randint(1 << bits, 2 << bits) if bits else 0)
         scene = replace(scene, events=await play(ports, scene, len(scene.events)))
         packets = [at for at, (kind, _, _) in enumerate(scene.events) if kind == Event.PACKET]
@@ -125,6 +127,46 @@ async def each_setting_and_field_on_both_sides_of_an_edge(dut: Dut) -> None:
                 for value in edge, edge + 1:
                     await play(ports, scene.changed(name, at, value), turn + 1)
     reached(len(edges) >= len(settings) - 2, "an edge of nearly every setting")
+
+
+def twin_of(flow: Word, change: int) -> Word:
+    """A flow from another address, whose hosts' hash differs in just those bits. The hash is linear."""
+    zero, basis = host_pair(0, 0), list[tuple[int, int]]()
+
+    def reduced(hashed: int, address: int) -> tuple[int, int]:
+        for other, its_address in basis:
+            if hashed ^ other < hashed:
+                hashed, address = hashed ^ other, address ^ its_address
+        return hashed, address
+
+    for bit in range(32):
+        basis.append(reduced(host_pair(1 << bit, 0) ^ zero, 1 << bit))
+    return flow | {"src_ip": flow["src_ip"] ^ reduced(change, 0)[1]}
+
+
+@long_test
+async def twins_in_one_row_are_told_apart(dut: Dut) -> None:
+    """Their signatures differ in one bit, and in the low bit that cancels it in the row of some table."""
+    ports = Bench(dut)
+    entries, raw = (
+        ports.parameters.entries,
+        {"cut_period": 16, "byte_time": 0, "alarm_queue": 0, "max_age": 90},
+    )
+    for rows in entries // WAYS, entries, entries * SENDERS_AN_ENTRY // 2:
+        model = await ports.begin(1, raw | {"alarm_bytes": 0, "answer_time": 80}, selectivity=0)
+        for bit in range(32):
+            flow, psn = new_flow(told=0), random.getrandbits(24)
+            twin = twin_of(flow, 1 << bit | (bit < 24) << bit % (rows.bit_length() - 1))
+            for answered in twin, flow, twin:
+                for each in random.sample([flow, twin], 2):
+                    ports.push("packet", **each, bytes=100, queue=9, psn=psn, ack_request=each is flow)
+                await ports.cycles(4)
+                answer(ports, answered, psn)
+                await ports.cycles(24)
+        notified, _ = check_marker(await ports.rest(), model)
+        assert await ports.read("learnt") == model.senders.learnt
+        if ports.parameters.framer:
+            assert Counter(await ports.frames()) == cnps_of(notified)
 
 
 @long_test

@@ -12,8 +12,8 @@ _OPERATIONS = {work: Operation[work.name.partition("_WITH_")[0]] for work in Wor
 
 
 class MirroredDevice:
-    def __init__(self, device: Device, memory_bytes: int) -> None:
-        self.device, self.memory = device, memory.Memory(memory_bytes)
+    def __init__(self, device: Device, memory_bytes: int, base: int = 0) -> None:
+        self.device, self.memory = device, memory.Memory(memory_bytes, base)
 
     def register(self, size: int, rights: Rights = Rights.NONE, fill: bytes = b"", **options: Any) -> Region:
         region = self.device.register(size, rights, **options)

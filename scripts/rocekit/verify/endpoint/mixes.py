@@ -95,8 +95,8 @@ class _Side(MirroredDevice):
     def __init__(self, host: Host, device: Device, mix: Mix, dice: random.Random) -> None:
         self.window_bytes, self.part_bytes = 4 * mix.longest, (4 + max(mix.depths)) * mix.longest
         size = mix.connections * self.part_bytes
-        super().__init__(device, size + 2 * mix.longest + (4 << 20))
         self.host, self.cq = host, device.create_cq(mix.connections * (4 * max(mix.depths) + 2))
+        super().__init__(device, size + 2 * mix.longest + (4 << 20), self.cq.base)
         self.sources = self.register(2 * mix.longest, fill=dice.randbytes(2 * mix.longest))
         noise = dice.randbytes(65521) * (size // 65521 + 1)
         self.arena = self.register(size, Rights.ALL, noise[:size], address=dice.getrandbits(60) * 8)

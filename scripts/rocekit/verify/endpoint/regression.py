@@ -1,6 +1,7 @@
 """The driver on the exported endpoint, looped back, with cocotbext-axi's memories and four-state checks."""
 
 import random
+from functools import partial
 from itertools import pairwise
 
 import cocotb
@@ -8,27 +9,31 @@ from cocotb.task import bridge
 from cocotbext.axi import AxiBus, AxiRam
 
 from rocekit.verify.endpoint.cocotb_bus import CocotbBus
+from rocekit.verify.endpoint.looped import HURRIED_TICK, Loopback, Looped, any_addresses
+from rocekit.verify.endpoint.scenarios import SCENARIOS, needs
+from rocekit.verify.testbench.frames import FrameMonitor, push_frame
 from rocekit.verify.testbench.given import Dut, given
-from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, skip_unless
+from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, skip_unless
 from rocekit.verify.testbench.ports import Ports
+from rocekit.verify.testbench.registers import check_registers
 from rocekit_boards.verbs import CompletionQueue, Device, QueuePair, Region, Rights, Span
 from rocekit_spec.endpoint.parameters import EndpointParameters
+from rocekit_spec.endpoint.registers import STROBES
 from rocekit_spec.sack.parameters import ControllerSettings
 
 SETTINGS = ControllerSettings(repeat_ns=2000, initial_rtt_ns=1500, poll_ns=500, response_gap_ns=500)
+_MEMORY_BYTES = 2 << 20
 
 
 class Bench:
-    """Frames come back as they leave, but for those whose numbers are in ``lost``."""
+    """Host memory lies anywhere that the core can address."""
 
     def __init__(self, dut: Dut) -> None:
         self.parameters = given(EndpointParameters)
         self.ports = Ports(dut, tick_every=round(self.parameters.tick_ns * 1000 / PERIOD_PS))
         self.ports.presets_counters = False
         self.ports.disturb(0.1)
-        self.ports.watchers.append(self._loop_back)
-        self.frames, self.lost = 0, set[int]()
-        size = self._size = 1 << min(self.parameters.address_bits, 32)
+        self.loop, size = Loopback(self.ports), 1 << min(self.parameters.address_bits, 62)
         host, state = (
             AxiRam(AxiBus.from_prefix(dut, name), dut.clk, dut.rst, size=size)
             for name in ("m_axi", "m_axi_state")
@@ -36,10 +41,19 @@ class Bench:
         state.write(0, random.randbytes(min(self.parameters.controller.memory_bytes, 1 << 22)))
         for channel in host.read_if.r_channel, host.write_if.w_channel, host.write_if.b_channel:
             channel.set_pause_generator(iter(lambda: random.random() < 0.2, None))
-        self.bus = CocotbBus(dut.clk, self.ports.bus, host)
+        start = random.randrange(max(size - _MEMORY_BYTES, 1)) // 4096 * 4096
+        memory = range(start, min(start + _MEMORY_BYTES, size))
+        self.bus = Looped(self.ports, self.loop, CocotbBus(dut.clk, self.ports.bus, host), memory)
+
+        def write(address: int, data: bytes) -> None:
+            self.bus.wrote(address, len(data))
+            host.write(address, data)
+
+        host.write_if.write = write
 
     async def reset(self) -> None:
         await self.ports.reset()
+        self.loop.forget()
         allow(self._clearing_cycles)
 
     def completions(self) -> int:
@@ -51,22 +65,17 @@ class Bench:
         return sizes.connections * (sizes.saved_atomics + 24) + sizes.regions + sizes.parking_slots
 
     def device(self) -> Device:
-        memory, patience = range(min(self._size, 1 << 20)), 100 + self._clearing_cycles // 50
-        return Device(
+        patience, seed = 200 + self._clearing_cycles // 50, random.getrandbits(32)
+        device = Device(
             self.bus,
-            memory=memory,
+            memory=self.bus.memory,
             settings=SETTINGS,
             patience=patience,
-            seed=1,
-            mac="02:00:00:00:00:01",
-            ipv4="10.0.0.1",
+            seed=seed,
+            **any_addresses(),
         )
-
-    def _loop_back(self, stream: str, word: int) -> None:
-        if stream == "tx":
-            if self.frames not in self.lost:
-                self.ports.push("rx", word)
-            self.frames += self.ports.streams["tx"].layout.get(word, "last")
+        self.bus.adopt(device)
+        return device
 
 
 def looped(device: Device, mode: str = "sack") -> tuple[CompletionQueue, QueuePair, Region]:
@@ -82,7 +91,7 @@ def looped(device: Device, mode: str = "sack") -> tuple[CompletionQueue, QueuePa
 async def sends_of_any_length_arrive_once_through_loss(dut: Dut, mode: str) -> None:
     bench = Bench(dut)
     await bench.reset()
-    bench.lost = {random.randrange(2)}
+    bench.loop.lost = {random.randrange(2)}
 
     def transfer() -> None:
         cq, qp, region = looped(bench.device(), mode)
@@ -108,9 +117,9 @@ async def a_reset_in_mid_transfer_then_loss_and_the_doorbell_stream(dut: Dut) ->
         qp.write(region[:2000], region.address + 2000, region.key)
 
     await bridge(start_a_transfer)()
-    await bench.ports.until(lambda: bench.frames == 2)
+    await bench.ports.until(lambda: bench.loop.frames == 2)
     await bench.reset()
-    bench.lost = {bench.frames + 1}
+    bench.loop.lost = {bench.loop.frames + 1}
 
     def transfer() -> QueuePair:
         cq, qp, region = looped(bench.device())
@@ -141,7 +150,7 @@ async def lists_in_scattered_pages_and_inline_data_arrive_through_loss(dut: Dut)
     bench = Bench(dut)
     skip_unless(bench.parameters.buffers, "it needs buffers")
     await bench.reset()
-    bench.lost = {random.randrange(2)}
+    bench.loop.lost = {random.randrange(2)}
 
     def transfer() -> None:
         device, most = bench.device(), min(bench.parameters.buffers, 4)
@@ -179,3 +188,47 @@ async def an_armed_queue_gives_one_event(dut: Dut) -> None:
     queue = await bridge(transfer)()
     await bench.ports.cycles(bench.parameters.completion_queues + 20)
     assert [it["queue"] for it in bench.ports.fields("event")] == [queue]
+
+
+@cocotb.parametrize(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@long_test
+async def the_driver_runs(dut: Dut, scenario: str) -> None:
+    bench = Bench(dut)
+    needs(bench.parameters, scenario)
+    bench.ports.tick_every = HURRIED_TICK
+    await bench.reset()
+    await bridge(bench.device)()
+    await bridge(SCENARIOS[scenario])(bench.bus)
+
+
+@long_test
+async def side_frames_cross_between_packets(dut: Dut) -> None:
+    bench = Bench(dut)
+    await bench.reset()
+    lengths = [random.choice([random.randint(14, 100), random.randint(60, 900)]) for _ in range(24)]
+    frames = [random.randbytes(12) + b"\x88\xb5" + random.randbytes(it - 14) for it in lengths]
+    received = FrameMonitor(bench.ports, "side_rx")
+
+    def has_received(count: int) -> bool:
+        return len(received) == count
+
+    def transfer() -> None:
+        cq, qp, region = looped(bench.device())
+        bench.loop.local = {}
+        for at in range(0, len(frames), 2):
+            qp.write(region[:600], region.address + 1000, region.key)
+            for frame in frames[at : at + 2]:
+                push_frame(bench.ports, "side_tx", frame)
+            assert cq.wait()[0].ok and region.read(0, 600) == region.read(1000, 600)
+            qp.device.registers.wait_until(partial(has_received, at + 2), "side frames")
+        assert [qp.device.registers[f"{it}_side_frames"] for it in ("rx", "tx")] == [len(frames)] * 2
+
+    await bridge(transfer)()
+    assert list(received) == frames
+
+
+@long_test
+async def its_registers_hold_what_is_written(dut: Dut) -> None:
+    bench = Bench(dut)
+    bench.ports.presets_counters = True
+    await check_registers(bench.ports, leave=[*STROBES, "controller_control"])

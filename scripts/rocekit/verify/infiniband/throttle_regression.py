@@ -12,6 +12,7 @@ from rocekit.verify.testbench.registers import any_size, check_registers, far_of
 from rocekit.verify.testbench.resets import check_resets
 from rocekit_spec.infiniband.congestion import CongestionSettings, Level
 from rocekit_spec.infiniband.parameters import ThrottleParameters
+from rocekit_spec.infiniband.streams import ThrottleLoad
 
 
 async def start(ports: Ports, settings: CongestionSettings) -> list[int]:
@@ -104,6 +105,22 @@ async def any_values_in_the_levels(dut: Dut) -> None:
 
 
 @long_test
+async def a_table_may_be_loaded_again_under_traffic(dut: Dut) -> None:
+    """An entry is then read in the cycle in which it is written."""
+    ports = Ports(dut)
+    for _ in range(6):
+        levels = tuple(Level(0, 0, level % 2) for level in range(16))
+        settings = CongestionSettings(levels=levels, table=(random.getrandbits(16), random.getrandbits(16)))
+        ticks, layout = await start(ports, settings), ports.streams["load"].layout
+        entries = [it for it in ports.seen["load"] if layout.get(it, "kind") == ThrottleLoad.ENTRY]
+        for _ in range(60):
+            ports.push("load", random.choice(entries))
+            ports.push("event", level=0, flow=0, packet_time=random.getrandbits(16))
+            ports.push("event", level=1, flow=1, packet_time=random.getrandbits(16))
+        await check(ports, settings, ticks)
+
+
+@long_test
 async def long_timers_expire_on_time(dut: Dut) -> None:
     ports = Ports(dut)
     levels = [Level(random.randint(1 << bits // 2, 2 << bits // 2), 127) for bits in range(2, 18)]
@@ -120,7 +137,13 @@ async def long_timers_expire_on_time(dut: Dut) -> None:
 async def indexes_fall_rightly_after_long_sleeps(dut: Dut) -> None:
     """Before each tick that carries into a high bit, every flow's index is raised, so that its fall shows."""
     ports, most = Ports(dut), far_bits() - 4
-    timers = [1, 1, 2, 3, *(random.randint(1 << bits, 2 << bits) for bits in range(most - 12, most) if bits > 0)]
+    timers = [
+        1,
+        1,
+        2,
+        3,
+        *(random.randint(1 << bits, 2 << bits) for bits in range(most - 12, most) if bits > 0),
+    ]
     levels = [Level(timers[level % len(timers)], random.randint(30, 110)) for level in range(16)]
     table = tuple(random.getrandbits(16) for _ in range(128))
     settings = CongestionSettings(levels=tuple(levels), table=table)
@@ -128,7 +151,9 @@ async def indexes_fall_rightly_after_long_sleeps(dut: Dut) -> None:
     total = given(ThrottleParameters).flows
     flows = random.sample(range(total), min(total, 32))
     ports.tick_every = 0
-    for moment in sorted({(1 << bits) * step for bits in range(6, most) for step in (1, 2, 3)} - {3 << most - 1}):
+    for moment in sorted(
+        {(1 << bits) * step for bits in range(6, most) for step in (1, 2, 3)} - {3 << most - 1}
+    ):
         for sleep, becn in (moment - 9 - ports.ticks, 1), (4, 0), (12, 0):
             await ports.sleep(sleep, apart=18)
             for flow in flows:

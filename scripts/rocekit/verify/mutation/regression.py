@@ -12,6 +12,10 @@ from rocekit.verify.regressions import REGRESSIONS
 from rocekit_spec.errors import check_name
 from rocekit_spec.parameters import Parameters
 
+_ENDPOINT = (
+    "connections=8 completion_queues=2 work_requests=4 saved_atomics=2 window=64 pages=4 engines=1 "
+    "send_engines=1 queue_depth=4 receive_bytes=8192 send_bytes=8192 side_bytes=2048 parking_slots=4"
+)
 # Small, so that tables and buffers fill, but with every part that the regression tests.
 _SIZES = {
     "controller": "connections=8 engines=2 send_engines=2 cache=2 send_cache=2 page_size=4 pages=7 window=16 "
@@ -22,8 +26,8 @@ _SIZES = {
     "dcqcn": "connections=4",
     "pacer": "connections=8",
     "wire": "buffer_bytes=8192 buffer_packets=32 side_bytes=2048",
-    "endpoint": "width=64 connections=4 regions=2 completion_queues=2 work_requests=2 window=64 engines=1 "
-    "send_engines=1 queue_depth=4 receive_bytes=8192 send_bytes=8192 side_bytes=2048 parking_slots=4",
+    "endpoint": f"{_ENDPOINT} width=64 regions=4",
+    "nic": f"{_ENDPOINT} regions=8 address_bits=40 buffers=3 translations=4 tags=8 read_bytes=2048",
     "mac40g": "max_frame=1518 tx_buffer=2048 rx_buffer=4096",
     "pcs40g": "marker_spacing=128",
     "cmac_adapter": "max_frame=1536 tx_buffer=2048 rx_buffer=4096",

@@ -67,6 +67,7 @@ class Host:
         self.read_delay_ns, self.block_delay_ns = 300, 0
         self.faults: list[tuple[range, Fault]] = []
         """Each strikes the next request that touches its addresses."""
+        self.on_write: Callable[[int, int], None] = lambda address, size: None
         self._harmed: dict[int, Fault] = {}
         self._open: list[Tlp] = []
         self._max_read = 512
@@ -176,6 +177,7 @@ class Host:
         async def write(tlp: Tlp) -> None:
             self._check(tlp, 128 << root.max_payload_size)
             self.seen.writes.append((tlp.address + tlp.get_first_be_offset(), tlp.get_be_byte_count()))
+            self.on_write(*self.seen.writes[-1])
             await root.handle_mem_write_tlp(tlp)
 
         async def send_harmed(tlp: Tlp) -> None:

@@ -7,9 +7,11 @@ import cocotb
 from cocotb.task import bridge
 
 from rocekit.harness.beats import from_beats
+from rocekit.verify.endpoint.looped import HURRIED_TICK, Loopback, Looped, any_addresses
+from rocekit.verify.endpoint.scenarios import SCENARIOS, needs
 from rocekit.verify.pcie.host import Fault, Host, silence
 from rocekit.verify.testbench.given import Dut, given, subject
-from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, reached, skip_unless
+from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, reached, skip_unless
 from rocekit.verify.testbench.ports import Ports
 from rocekit_boards.pcie import Nic
 from rocekit_boards.verbs import CompletionQueue, QueuePair, Region, Rights, Status
@@ -26,14 +28,11 @@ _ETHERNET_HEADER = bytes.fromhex("ffffffffffff02000000000988b5")
 
 
 class Bench:
-    """Frames come back as they leave, but for those whose numbers are in ``lost``."""
-
     def __init__(self, dut: Dut) -> None:
         self.dut, self.parameters = dut, given(HostNicParameters)
         streams = {name: nic_streams(self.parameters)[name] for name in ("rx", "tx")}
         self.ports = Ports(dut, streams, tick_every=round(self.parameters.tick_ns * 1000 / PERIOD_PS))
-        self.ports.watchers.append(self._loop_back)
-        self.frames, self.lost = 0, set[int]()
+        self.loop = Loopback(self.ports)
         dut.link_up.value = 1
 
     async def plug_in(self, disturbance: float = 0.1) -> Host:
@@ -41,9 +40,12 @@ class Bench:
         parameters = self.parameters
         silence(self.dut)
         await self.ports.reset()
+        self.loop.forget()
         self.host = host = Host(
-            self.dut, parameters, (1 << 20) + (parameters.controller.memory_bytes + 4095 & -4096)
+            self.dut, parameters, (2 << 20) + (parameters.controller.memory_bytes + 4095 & -4096)
         )
+        self.bus = Looped(self.ports, self.loop, host, host.addresses)
+        host.on_write = self.bus.wrote
         self.vectors = random.choice([1, 4, registers.MSI_VECTORS])
         await host.enumerate(
             max_payload=random.choice([128, 256, 1024]),
@@ -62,7 +64,7 @@ class Bench:
         clearing += sizes.completion_queues + sizes.translations
         cocotb.task.resume(_allow)(clearing)
         nic = Nic(
-            self.host,
+            self.bus,
             memory=self.host.addresses,
             extended_tags=random.random() < 0.5,
             side_slots=4,
@@ -70,17 +72,10 @@ class Bench:
             patience=500 + clearing // 50,
             settings=_SETTINGS,
             seed=random.getrandbits(32),
-            mac="02:00:00:00:00:01",
-            ipv4="10.0.0.1",
+            **any_addresses(),
         )
         nic.bar["read_timeout"] = _READ_TIMEOUT_NS // sizes.tick_ns
         return nic
-
-    def _loop_back(self, stream: str, word: int) -> None:
-        if stream == "tx":
-            if self.frames not in self.lost:
-                self.ports.push("rx", word)
-            self.frames += self.ports.streams["tx"].layout.get(word, "last")
 
 
 async def _allow(cycles: int) -> None:
@@ -140,7 +135,7 @@ async def settings_start_as_they_were_generated(dut: Dut) -> None:
 async def messages_of_every_kind_arrive_through_loss(dut: Dut, mode: str) -> None:
     bench = Bench(dut)
     host = await bench.plug_in()
-    bench.lost = {random.randrange(2, 8)}
+    bench.loop.lost = {random.randrange(2, 8)}
 
     def run() -> dict[str, int]:
         nic = bench.start()
@@ -222,7 +217,7 @@ async def side_frames_cross_and_a_full_ring_holds_up_no_connection(dut: Dut) -> 
         for frame in frames:
             wait_until(side.has_room, "a slot")
             side.send(frame)
-        wait_until(lambda: bench.frames == len(frames), "the frames")
+        wait_until(lambda: bench.loop.frames == len(frames), "the frames")
         _transfer(_looped(nic))
         assert host.seen.interrupts == [0] and side.receive() == frames[:4]
         wait_until(lambda: nic.bar["side_rx_done"] == len(frames), "the frames that found the ring full")
@@ -242,7 +237,7 @@ async def it_works_again_after_a_reset_in_mid_transfer(dut: Dut, by: str) -> Non
         qp.write(region[:9000], region.address + 10_000, region.key)
 
     await bridge(begin)()
-    await ports.until(lambda: bench.frames == 2)
+    await ports.until(lambda: bench.loop.frames == 2)
     await ports.until_seen("tx", len(ports.seen["tx"]) + 2)
     if by == "link":
         host.unplug()
@@ -255,3 +250,21 @@ async def it_works_again_after_a_reset_in_mid_transfer(dut: Dut, by: str) -> Non
         await ports.cycles(100)
         assert [it.is_bad for it in from_beats(WIDTH, ports.seen["tx"])] == [False, False, True]
     await bridge(lambda: _transfer(_looped(bench.start())))()
+
+
+@cocotb.parametrize(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@long_test
+async def the_driver_runs(dut: Dut, scenario: str) -> None:
+    bench = Bench(dut)
+    needs(bench.parameters, scenario)
+    bench.ports.tick_every = HURRIED_TICK
+    host = await bench.plug_in(random.choice([0, 0.1]))
+
+    def run() -> None:
+        nic = bench.start()
+        nic.bar["read_timeout"] = 4 * nic.bar["read_timeout"]
+        bench.bus.adopt(nic.device)
+        bench.bus.allow(host.addresses.start, nic.side.slot("tx", 0) - host.addresses.start)
+        SCENARIOS[scenario](bench.bus)
+
+    await bridge(run)()

@@ -68,8 +68,8 @@ async def mixed(dut: Dut, path_window: int) -> None:
 async def any_settings(dut: Dut) -> None:
     """Each time is short enough to end in the run, or else is that and one high bit."""
     bench, window = Bench(dut), given(ControllerParameters).window
-    allow(40 * 2500)
-    for _ in range(40):
+    allow(60 * 2500)
+    for _ in range(60):
         ticks = {name: random.randint(1, 40) for name in hasty_settings() if name.endswith("_ns")}
         name = random.choice(sorted(ticks.keys() - {"poll_ns"}))
         ticks[name] |= 1 << random.randint(5, 7 if name == "repeat_ns" else 9)
@@ -82,10 +82,16 @@ async def any_settings(dut: Dut) -> None:
             max_reads=random.randint(1, 15),
             rnr_timer=random.getrandbits(5),
         )
-        bench.tick_every, connections = random.choice([2, 4]), bench.pick(random.choice([1, 3]))
+        bench.tick_every, connections = random.choice([2, 4]), bench.pick(random.choice([1, 1, 3, 8]))
         bench.disturb(random.choice([0, 0, 0.3, 0.7]))
         bench.memory.slow_down(random.choice([0, 0, 0.4]))
         await stir(bench, connections, 1200, racing=random.random() < 0.5, crowded=random.random() < 0.6)
+        # A rush fills the engines' queues, which steady traffic leaves short.
+        stimulus = Stimulus(bench.model, bench.parameters, connections, seeded())
+        for _ in range(3):
+            for _ in range(60):
+                bench.push(*stimulus.next())
+            await bench.settle()
         await close_all(bench, connections)
 
 

@@ -12,7 +12,7 @@ from rocekit.verify.testbench.given import Dut
 from rocekit.verify.testbench.limits import allow, long_test, reached
 from rocekit.verify.testbench.registers import any_size
 from rocekit_spec.psn import PSN_MASK
-from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, AckKind, Action, Half, Work
+from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, AckKind, Action, Half, State, Work
 from rocekit_spec.sack.parameters import MAX_REORDER_TICKS, RTT_BITS
 
 
@@ -54,7 +54,7 @@ async def reorder_windows_widen_and_narrow(dut: Dut) -> None:
         (2, 2, 0, 90),
         (1, 7, 0.7, 30),
         *((random.randint(3, 7), 3, 0.9, 8) for _ in range(8)),
-        *((random.randint(1 << bits - 1, 1 << bits), 10 - bits, 0.8, 3) for bits in (5, 7, 8, 9)),
+        *((random.randint(1 << bits - 1, 1 << bits), 10 - bits, 0.8, 4) for bits in (5, 6, 7, 8, 9) * 3),
     ]:
         allow(8 * rounds * (least << steps) + 400 * rounds)
         times = {"reorder_min_ns": least, "reorder_max_ns": min(least << steps, MAX_REORDER_TICKS)}
@@ -89,8 +89,11 @@ async def every_timer_code_sets_its_deadline(dut: Dut) -> None:
         await bench.post(Work.SEND, 1)
         await bench.drain("psn")
         await bench.evict(1, Half.SENDER)
-        await bench.hear(AckKind.NAK_RNR, 0, rnr_timer=code)
-        await bench.evict(1, Half.SENDER)
+        # Whatever comes during the wait must leave its end alone.
+        for kind in AckKind.NAK_RNR, random.choice([AckKind.NAK_RNR, AckKind.NAK_SEQUENCE, AckKind.ACK]):
+            await bench.hear(kind, 0, rnr_timer=code)
+            await bench.evict(1, Half.SENDER)
+            await bench.tick(1)
         await bench.open(1, half=Half.SENDER)
     assert bench.contexts.checked >= 128
 
@@ -138,6 +141,28 @@ async def no_place_in_a_queue_is_lost(dut: Dut, half: Half) -> None:
         bench.memory.hold_read_answers(False)
         await bench.settle()
     assert len(taken) == 1 and 16 <= min(taken) < 100
+
+
+@cocotb.parametrize(half=list(Half))
+@long_test
+async def four_lost_contexts_are_each_remembered(dut: Dut, half: Half) -> None:
+    """The quarantine has that many places. Their write-backs always fail, so they stay in it."""
+    bench, broken = Bench(dut), set[tuple[str, int]]()
+    bench.needs_misses(half)
+    bench.memory.fails = lambda *access: access in broken
+    for _ in range(4):
+        broken.clear()
+        await bench.restart()
+        bench.rules.follows_psns = False
+        victims = bench.pick(4)
+        broken |= {("write", bench.address(f"{half.name.lower()} contexts", it)) for it in victims}
+        await bench.open(*victims, half=half)
+        for connection in victims:
+            await bench.evict(connection, half)
+        for connection in victims:
+            bench.command(connection, Action.QUERY, half)
+        assert await bench.take("reply", "state") == [State.FAILED] * 4
+        assert bench.scoreboard.faulted == set(victims) and not await bench.read("halted")
 
 
 @long_test

@@ -42,7 +42,9 @@ class Stepped(Pair):
         while beats != (beats := sum(map(len, self.ports.seen.values()))):
             await self.ports.idle(28 + self.beats(256))
 
-    async def tell(self, rates: Sequence[int], pair: Sequence[int] = (0, 0), names: Sequence[int] = ()) -> None:
+    async def tell(
+        self, rates: Sequence[int], pair: Sequence[int] = (0, 0), names: Sequence[int] = ()
+    ) -> None:
         """``pair`` is the queues home and spare."""
         home, spare = (self.priorities[it] for it in pair)
         self.send(self.dst, feedback.feedback_frame(NEIGHBOUR, list(rates), home, spare, list(names)))
@@ -100,7 +102,10 @@ async def each_interval_gives_the_models_rates_and_names(dut: Dut) -> None:
             for queue, advisor in enumerate(advisors):
                 queued = sum(size for (it, _), size in held.items() if it == queue)
                 rates[rig.priorities[queue]] = advisor.sample(queued)
-            pair, asks = (rig.priorities[namer.home], rig.priorities[spare]), namer.count or min(rates) < UNLIMITED
+            pair, asks = (
+                (rig.priorities[namer.home], rig.priorities[spare]),
+                namer.count or min(rates) < UNLIMITED,
+            )
             wanted = feedback.feedback_frame(rig.address, rates, *pair, list(namer.names))
             assert rig.control[rig.src] == [wanted] * bool(asks or was_asking)
             rig.control[rig.src].clear()
@@ -133,7 +138,9 @@ async def a_shaped_frame_leaves_at_the_models_tick(dut: Dut) -> None:
                 assert rig.taken() == leaving
                 if step < 3:
                     # To the tick before a debt is paid, and then one more. The rate must not expire.
-                    ticks = min(max((shaper.clear_at() - now - 1) // sizes.tick_ns, 1), 2 * rig.interval_ticks)
+                    ticks = min(
+                        max((shaper.clear_at() - now - 1) // sizes.tick_ns, 1), 2 * rig.interval_ticks
+                    )
                     # Credit may pile up only while nothing can spend it.
                     rig.hold(rig.dst)
                     await rig.ports.tick(ticks)
@@ -174,7 +181,7 @@ async def each_change_of_names_holds_the_models_queue(dut: Dut) -> None:
             for names in steps:
                 await rig.tell([UNLIMITED] * 8, pair, names)
                 for _ in range(3):
-                    model.follow(*pair, vec[i64](names))
+                    model.follow(pair[0], pair[1], vec[i64](names))
                 rig.hold(rig.dst)
                 frames = []
                 for to in random.sample([hosts[place], random.choice(hosts), any_address()], 3):
@@ -194,7 +201,7 @@ async def each_change_of_names_holds_the_models_queue(dut: Dut) -> None:
                 assert rig.taken() == leaving
                 rig.hold(rig.dst)
                 await rig.ports.cycles(4)
-            model.follow(*pair, vec[i64](steps[-1]))
+            model.follow(pair[0], pair[1], vec[i64](steps[-1]))
         assert await rig.counts(rig.dst, "borrowed") == [borrowed]
 
 

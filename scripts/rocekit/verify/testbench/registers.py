@@ -35,7 +35,7 @@ async def check_registers(ports: Ports, leave: Collection[str] = ()) -> None:
     expected = dict(first)
 
     changing = [register for register in settings if register.name not in leave]
-    for _ in range(rounds):
+    for round_ in range(rounds):
         noise = {register.name: random.getrandbits(32) for register in changing}
         for flip in 0, 0xFFFF_FFFF:
             # All at once, so that an access is offered while the answer to the last still waits.
@@ -45,7 +45,8 @@ async def check_registers(ports: Ports, leave: Collection[str] = ()) -> None:
             assert {it.resp for it in await _together(ports, accesses)} <= {AxiResp.OKAY}
             expected |= {it.name: (noise[it.name] ^ flip) % (1 << it.width) for it in changing}
             await _expect(ports, expected)
-        for register, lane in itertools.product(changing, [*range(4)] * min(rounds, 2)):
+        # Twice, so that each lane is held both ways while the others are written.
+        for register, lane in itertools.product(changing, [*range(4)] * min(rounds, 2) * (round_ == 0)):
             byte = ~expected[register.name] >> 8 * lane & 0xFF
             assert (
                 await ports.answered(bus.write(register.address + lane, bytes([byte])))

@@ -14,17 +14,17 @@ class Region(NamedTuple):
 
 
 class Memory:
-    """Addressed as on the bus. ``regions`` holds each region under its key."""
+    """Addressed as on the bus, from ``base`` up. ``regions`` holds each region under its key."""
 
-    def __init__(self, size: int) -> None:
-        self._bytes = bytearray(size)
+    def __init__(self, size: int, base: int = 0) -> None:
+        self._bytes, self._base = bytearray(size), base
         self.regions: dict[int, Region] = {}
 
     def read(self, address: int, length: int) -> bytes:
-        return bytes(self._bytes[address : address + length])
+        return bytes(self._bytes[address - self._base : address - self._base + length])
 
     def write(self, address: int, data: bytes) -> None:
-        self._bytes[address : address + len(data)] = data
+        self._bytes[address - self._base : address - self._base + len(data)] = data
 
     def translate(self, key: int, address: int, length: int, right: int, domain: int) -> int | None:
         """The bus address of what a peer names, or None if it may not do that there."""

@@ -2,8 +2,11 @@
 
 import random
 from collections import Counter, deque
+from collections.abc import Sequence
+from typing import cast
 
-from rocekit_boards.verbs import Operation, Rights
+from rocekit.endpoint.simulation import Host, Simulation
+from rocekit_boards.verbs import Completion, Device, Operation, QueuePair, Region, Rights, Span
 from rocekit_spec.endpoint.entries import COMPLETION_BYTES, ENTRY_BYTES, INLINE_BYTES
 from rocekit_spec.wire import MTUS
 
@@ -11,20 +14,20 @@ _DEPTH = 8
 _POOL_BYTES = 40_000
 
 
-def joined(spans):
+def joined(spans: bytes | Sequence[Span]) -> bytes:
     return spans if isinstance(spans, bytes) else b"".join(span.read() for span in spans)
 
 
-def allow(spans, allowed=True):
+def allow(spans: Sequence[Span], allowed: bool = True) -> None:
     for span in spans:
         for extent in span.extents:
-            span.region.bus.allow(extent.start, len(extent), allowed)
+            cast(Host, span.region.bus).allow(extent.start, len(extent), allowed)
 
 
 class Side:
     """Each target is used once, and may be written only from its posting to its completion."""
 
-    def __init__(self, host, device, dice, arena_bytes):
+    def __init__(self, host: Host, device: Device, dice: random.Random, arena_bytes: int) -> None:
         self.host, self.device, self.dice = host, device, dice
         self.most = max(device.parameters.buffers, 1)
         kinds = [bool(device.parameters.translations), False]
@@ -35,16 +38,16 @@ class Side:
         self.cq = device.create_cq(1024)
         host.allow(self.cq.base, self.cq.size * COMPLETION_BYTES)
 
-    def _register(self, size, rights, paged):
+    def _register(self, size: int, rights: Rights, paged: bool) -> Region:
         return self.device.register(size, rights, address=self.dice.getrandbits(60) * 8, paged=paged)
 
-    def create_qp(self, mtu):
+    def create_qp(self, mtu: int) -> QueuePair:
         qp = self.device.create_qp(self.cq, send_depth=_DEPTH, receive_depth=2 * _DEPTH, mtu=mtu)
         for index in range(qp.receive_queue.size):
             self.host.allow(qp.receive_queue.base + index * ENTRY_BYTES + 16, 16)
         return qp
 
-    def cut(self, length):
+    def cut(self, length: int) -> list[int]:
         """Into parts of any size, also of no bytes, and often tiny ones at either end."""
         dice = self.dice
         near_ends = [min(dice.randrange(40), length), max(length - dice.randrange(40), 0)]
@@ -52,17 +55,17 @@ class Side:
         cuts = sorted(dice.choice([dice.randint(0, length), *near_ends]) for _ in range(count - 1))
         return [stop - start for start, stop in zip([0, *cuts], [*cuts, length], strict=True)]
 
-    def _near_a_boundary(self, region, start, length):
+    def _near_a_boundary(self, region: Region, start: int, length: int) -> int:
         """Half of all buffers cross into another page."""
         ahead = -(region.address + start + self.dice.randint(0, length)) % 4096
         return start + self.dice.choice([ahead, self.dice.randrange(64)])
 
-    def source(self, length):
+    def source(self, length: int) -> Span:
         pool = self.dice.choice(self.pools)
         start = self._near_a_boundary(pool, self.dice.randrange(_POOL_BYTES - length - 4096), length)
         return pool[start : start + length]
 
-    def target(self, length, *, aligned=False):
+    def target(self, length: int, *, aligned: bool = False) -> Span:
         arena = self.dice.choice([*self.arenas])
         start = self._near_a_boundary(arena, self.arenas[arena], length)
         start += -start % 8 * aligned
@@ -74,18 +77,19 @@ class Side:
 class Flow:
     """One direction of a connection."""
 
-    def __init__(self, near, far, qp, peer):
+    def __init__(self, near: Side, far: Side, qp: QueuePair, peer: QueuePair) -> None:
         self.near, self.far, self.qp, self.peer = near, far, qp, peer
         self.word, self.total = far.target(8, aligned=True), 0
-        self.sends, self.receives = deque(), deque()
+        self.sends, self.receives = (deque[tuple[list[Span], bytes]]() for _ in range(2))
 
-    def post(self, dice):
+    def post(self, dice: random.Random) -> None:
         near, far, qp = self.near, self.far, self.qp
         edges = [0, 1, qp.mtu - 1, qp.mtu, qp.mtu + 1, 4096]
         length = dice.choice(
             [dice.choice(edges), dice.randrange(70), dice.randrange(1500), dice.randrange(9000)]
         )
         kind = dice.choices(["send", "write", "read", "add"], [4, 4, 4, 1])[0]
+        source: bytes | list[Span]
         if length <= INLINE_BYTES and dice.random() < 0.5:
             source = dice.randbytes(length)
         else:
@@ -93,23 +97,25 @@ class Flow:
         data = joined(source)
         if kind == "send":
             into = [far.target(part) for part in far.cut(length + dice.choice([0, 0, 9, 300]))]
-            self.peer.receive(into, id=self), qp.send(source, id=self)
-            self.receives.append((into, data)), self.sends.append(([], b""))
+            self.peer.receive(into, id=self)
+            qp.send(source, id=self)
+            self.receives.append((into, data))
+            self.sends.append(([], b""))
         elif kind == "write":
-            into = far.target(length)
-            qp.write(source, into.address, into.region.key, id=self)
-            self.sends.append(([into], data))
+            target = far.target(length)
+            qp.write(source, target.address, target.region.key, id=self)
+            self.sends.append(([target], data))
         elif kind == "read":
             remote, into = far.source(length), [near.target(part) for part in near.cut(length)]
             qp.read(into, remote.address, remote.region.key, id=self)
             self.sends.append((into, remote.read()))
         else:
-            into, add = near.target(8, aligned=True), dice.getrandbits(48)
-            qp.fetch_add(into, self.word.address, self.word.region.key, add, id=self)
-            self.sends.append(([into], self.total.to_bytes(8, "little")))
+            target, add = near.target(8, aligned=True), dice.getrandbits(48)
+            qp.fetch_add(target, self.word.address, self.word.region.key, add, id=self)
+            self.sends.append(([target], self.total.to_bytes(8, "little")))
             self.total += add
 
-    def complete(self, completion):
+    def complete(self, completion: Completion) -> None:
         assert completion.ok, f"{completion}; the ends are {self.qp.status.name} and {self.peer.status.name}"
         receives = completion.operation is Operation.RECEIVE
         into, data = (self.receives if receives else self.sends).popleft()
@@ -118,19 +124,19 @@ class Flow:
         allow(into, False)
 
 
-def scatter(simulation, messages, *, connections=6, seed=1):
+def scatter(simulation: Simulation, messages: int, *, connections: int = 6, seed: int = 1) -> Counter[str]:
     """Returns the sum of both endpoints' counters."""
     dice = random.Random(seed)
     sides = [
         Side(host, device, dice, min(4000 * messages + (1 << 16), 6 << 20))
         for host, device in zip(simulation.hosts, simulation.devices, strict=True)
     ]
-    flows = []
+    flows: list[Flow] = []
     for index in range(connections):
         qps = [side.create_qp(MTUS[-2 * (index // 2) % len(MTUS) - 1]) for side in sides]
         for qp, peer in qps, qps[::-1]:
             qp.connect(peer.address, mode=("sack", "standard")[index % 2], timeout=5)
-        flows += [Flow(*sides, *qps), Flow(*sides[::-1], *qps[::-1])]
+        flows += [Flow(sides[at], sides[1 - at], qps[at], qps[1 - at]) for at in (0, 1)]
     idle = 0
     while messages or any(flow.sends or flow.receives for flow in flows):
         for flow in dice.sample(flows, 2):
