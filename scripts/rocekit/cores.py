@@ -228,4 +228,5 @@ CORES: dict[str, Core] = {
 
 
 def find_core(name: str) -> Core:
+    """The core that ``rocekit list`` shows under that name. Any other name raises ``InputError``."""
     return CORES[check_name(name, CORES, "core")]

@@ -23,6 +23,8 @@ _Design = BoardParameters | StreamerDesignParameters | NicDesignParameters
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
+    """A board, with its tool flow and the designs that it can hold."""
+
     name: str
     flow: str
     """``vivado``, ``trellis`` or ``verilator``."""

@@ -94,6 +94,8 @@ class BoardParameters(DesignParameters):
 
 @dataclass(frozen=True, kw_only=True)
 class StreamerDesignParameters(DesignParameters):
+    """A board's design that sends a source's data to a server, through the streamer."""
+
     streamer: StreamerParameters
     port: str
     """``40g`` is our MAC and PCS, ``rmii`` a 100 Mb/s PHY, and ``frames`` two streams for your own MAC."""

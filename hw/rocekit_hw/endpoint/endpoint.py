@@ -38,8 +38,9 @@ from rocekit_hw.wire.framer import Framer
 from rocekit_hw.wire.parser import Parser
 from rocekit_spec.endpoint import registers
 from rocekit_spec.endpoint.entries import DOORBELL
-from rocekit_spec.endpoint.parameters import TICKS_IN_A_CONTROLLER_TICK, EndpointParameters
+from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.endpoint.streams import endpoint_streams
+from rocekit_spec.sack.parameters import TICKS_IN_A_CONTROLLER_TICK
 
 
 class Endpoint(wiring.Component):

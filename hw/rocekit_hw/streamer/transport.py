@@ -14,8 +14,9 @@ from rocekit_hw.sack.retransmit.sender import Sender
 from rocekit_spec.congestion.codes import FIRST_TICK, TIME_BITS
 from rocekit_spec.congestion.dcqcn import DcqcnSettings
 from rocekit_spec.congestion.pacer import PacerSettings
+from rocekit_spec.sack.parameters import TICKS_IN_A_CONTROLLER_TICK
 from rocekit_spec.sack.registers import controller_registers
-from rocekit_spec.streamer.parameters import TICKS_IN_A_CONTROLLER_TICK, StreamerParameters
+from rocekit_spec.streamer.parameters import StreamerParameters
 
 
 class Transport:

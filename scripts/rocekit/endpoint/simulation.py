@@ -3,12 +3,12 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from rocekit.cores import ENDPOINT
 from rocekit.export import export
 from rocekit.harness.build import build_model
-from rocekit.harness.world import Node, Part, World
+from rocekit.harness.world import FASTEST_MBPS, Node, Part, World, byte_ps
 from rocekit.toolflow.verilog import ZEROED_RAM
 from rocekit_boards.verbs import Device, DeviceError
 from rocekit_spec.endpoint.parameters import EndpointParameters
@@ -18,7 +18,6 @@ from rocekit_spec.sack.parameters import ControllerSettings
 _WAIT_CYCLES = 160
 _RESET_CYCLES = 4
 _MAC_FIFO_BEATS = 4
-_PS_A_BYTE_AT_1_MBPS = 8_000_000
 _CHANCES = "loss", "duplication", "corruption", "reordering"
 
 
@@ -37,8 +36,8 @@ class FabricPath:
     loss: float = 0
 
     def __post_init__(self) -> None:
-        if not 1 <= self.mbps <= _PS_A_BYTE_AT_1_MBPS:
-            raise InputError(f"mbps = {self.mbps} must be from 1 to {_PS_A_BYTE_AT_1_MBPS:,}")
+        if not 1 <= self.mbps <= FASTEST_MBPS:
+            raise InputError(f"mbps = {self.mbps} must be from 1 to {FASTEST_MBPS:,}")
         if not 0 <= self.loss <= 1:
             raise InputError(f"loss = {self.loss} must be a chance, from 0 to 1")
         if min(self.delay_ns, self.queue_bytes, self.mark_bytes) < 0:
@@ -68,6 +67,12 @@ class Link:
             raise InputError("delay_ns and jitter_ns must not be negative")
 
 
+def host_options(number: int, seed: int) -> dict[str, Any]:
+    """For the ``Device`` of a simulation's host 1 or 2."""
+    addresses = {"mac": f"02:00:00:00:00:{number:02x}", "ipv4": f"10.0.0.{number}", "ipv6": f"fd00::{number}"}
+    return addresses | {"lossy": True, "seed": 2 * seed + number}
+
+
 class Host:
     """One endpoint's side of a simulation. It is that endpoint's ``Bus``."""
 
@@ -78,9 +83,9 @@ class Host:
         self.state = node.add("memory", "m_axi_state_", parameters.controller.memory_bytes, **memory)
         self.rx, self.side_tx = node.add("receiver", "s_axis_rx_"), node.add("receiver", "s_axis_side_tx_")
         self.side_rx = node.add("transmitter", "m_axis_side_rx_", capture=True)
-        byte_ps = round(_PS_A_BYTE_AT_1_MBPS / parameters.link_mbps)
-        slack = _MAC_FIFO_BEATS * parameters.width // 8 * byte_ps
-        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_ps, slack=slack)
+        byte_time = byte_ps(parameters.link_mbps)
+        slack = _MAC_FIFO_BEATS * parameters.width // 8 * byte_time
+        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_time, slack=slack)
         self.registers = node.add("registers", "s_axil_")
         self.events = node.add_stream("m_axis_event", False, [("m_axis_event_tdata", 0, 16)])
         self.paths: list[Part] = []
@@ -92,7 +97,7 @@ class Host:
         self.paths = self.paths[: len(paths)] + [self.node.add("path") for _ in paths[len(self.paths) :]]
         self.tx.call("transmitter_clear_paths")
         for part, path in zip(self.paths, paths, strict=True):
-            part.set(byte_time=round(_PS_A_BYTE_AT_1_MBPS / path.mbps), delay=1000 * path.delay_ns)
+            part.set(byte_time=byte_ps(path.mbps), delay=1000 * path.delay_ns)
             part.set(queue_bytes=path.queue_bytes, mark_bytes=path.mark_bytes, loss=round(1e6 * path.loss))
             self.tx.call("transmitter_add_path", part)
 
@@ -188,16 +193,7 @@ class Simulation:
         self._world.reset(_RESET_CYCLES)
         self.set_link(link or (Link() if endpoints == 2 else None))
         self.devices = [
-            Device(
-                host,
-                memory=range(4096, memory_bytes),
-                mac=f"02:00:00:00:00:{number:02x}",
-                ipv4=f"10.0.0.{number}",
-                ipv6=f"fd00::{number}",
-                lossy=True,
-                settings=settings,
-                seed=2 * seed + number,
-            )
+            Device(host, memory=range(4096, memory_bytes), settings=settings, **host_options(number, seed))
             for number, host in enumerate(self.hosts, 1)
         ]
 

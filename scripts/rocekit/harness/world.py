@@ -13,6 +13,13 @@ from rocekit.harness.build import build_harness
 from rocekit.harness.script import Traffic
 from rocekit_spec.errors import InputError
 
+FASTEST_MBPS = 8_000_000
+"""A byte then takes a picosecond, the least time that a link can count."""
+
+
+def byte_ps(mbps: int) -> int:
+    return round(FASTEST_MBPS / mbps)
+
 
 @functools.cache
 def _load(path: Path) -> ctypes.CDLL:

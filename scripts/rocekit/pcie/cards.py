@@ -10,7 +10,7 @@ from rocekit.cores import NIC
 from rocekit.endpoint.simulation import Link
 from rocekit.export import export
 from rocekit.harness.build import build_model
-from rocekit.harness.world import Node, World
+from rocekit.harness.world import Node, World, byte_ps
 from rocekit.toolflow.verilog import ZEROED_RAM
 from rocekit_boards.verbs import DeviceError
 from rocekit_spec.errors import InputError, MismatchError
@@ -82,8 +82,8 @@ class Card:
 
     def __init__(self, node: Node, parameters: HostNicParameters, slot: Slot) -> None:
         self.node, self.pcie, self.rx = node, node.add("pcie"), node.add("receiver", "s_axis_rx_")
-        byte_ps = round(8e6 / parameters.link_mbps)
-        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_ps, slack=4 * BEAT_BYTES * byte_ps)
+        byte_time = byte_ps(parameters.link_mbps)
+        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_time, slack=4 * BEAT_BYTES * byte_time)
         self._mapped: dict[int, tuple[int, object]] = {}
         self.set_slot(slot)
         self.set_link_up(True)

@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Callable
 
-from rocekit.endpoint.simulation import Link
+from rocekit.endpoint.simulation import Link, host_options
 from rocekit.pcie.cards import Card, Cards, Slot
 from rocekit_boards.pcie import Nic
 from rocekit_spec.errors import InputError, MismatchError
@@ -70,12 +70,8 @@ class NicSimulation(Cards):
                 host,
                 memory=addresses,
                 extended_tags=host.card.slot.extended_tags,
-                mac=f"02:00:00:00:00:{number:02x}",
-                ipv4=f"10.0.0.{number}",
-                ipv6=f"fd00::{number}",
-                lossy=True,
                 settings=settings,
-                seed=2 * seed + number,
+                **host_options(number, seed),
             )
             for number, host in enumerate(self.hosts, 1)
         ]

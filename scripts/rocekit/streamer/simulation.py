@@ -8,7 +8,7 @@ from typing import Self
 from rocekit.cores import STREAMER
 from rocekit.export import export
 from rocekit.harness.build import build_model
-from rocekit.harness.world import World
+from rocekit.harness.world import World, byte_ps
 from rocekit.streamer.design import TOP, UserDesign
 from rocekit.streamer.server import Server
 from rocekit.toolflow.verilog import ZEROED_RAM
@@ -17,7 +17,6 @@ from rocekit_spec.registers import Access
 from rocekit_spec.streamer.parameters import StreamerParameters
 
 _MAC_FIFO_BEATS = 4
-_PS_A_BYTE_AT_1_MBPS = 8_000_000
 _STEP_CYCLES = 32
 
 
@@ -50,9 +49,9 @@ class Simulation:
         self._world = World({"clk": self.cycle_ps}, seed).set(tick_period=tick_ps, next_tick=tick_ps)
         node = self._world.add_node(model, noise_seed=seed)
         self.source, self.rx = node.add("receiver", "s_axis_data_"), node.add("receiver", "s_axis_rx_")
-        byte_ps = round(_PS_A_BYTE_AT_1_MBPS / parameters.link_mbps)
-        slack = _MAC_FIFO_BEATS * parameters.beat_bytes * byte_ps
-        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_ps, slack=slack, capture=True)
+        byte_time = byte_ps(parameters.link_mbps)
+        slack = _MAC_FIFO_BEATS * parameters.beat_bytes * byte_time
+        self.tx = node.add("transmitter", "m_axis_tx_", byte_time=byte_time, slack=slack, capture=True)
         self._registers, self._map = node.add("registers", "s_axil_"), STREAMER.registers(parameters)
         size, knobs = parameters.base + parameters.buffer_bytes, {"stalls": round(1e6 * memory_stalls)}
         self.memory = (

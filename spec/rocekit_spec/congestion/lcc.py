@@ -22,6 +22,8 @@ _CAPACITY = "round(span / tick_ns) * tick_ns * link_mbps / 8000"
 
 @dataclass(frozen=True, kw_only=True)
 class LccSettings(Settings):
+    """LCC's settings, in physical units. Times are in nanoseconds."""
+
     span: int = 12_000
     utilisation: float = 0.995
     levelling: float = 0.25

@@ -5,10 +5,11 @@ from enum import IntEnum, IntFlag
 from rocekit_spec.congestion.codes import Control
 from rocekit_spec.endpoint import entries
 from rocekit_spec.endpoint.codes import Command, Form, Rights, Routing, Status
-from rocekit_spec.endpoint.parameters import TICKS_IN_A_CONTROLLER_TICK, EndpointParameters
+from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.endpoint.registers import IDENTITY, RNR_CODE_0, VERSION, endpoint_registers
 from rocekit_spec.layout import Field, Layout
 from rocekit_spec.sack.codes import State, Work
+from rocekit_spec.sack.parameters import TICKS_IN_A_CONTROLLER_TICK
 from rocekit_spec.sack.registers import CLEAR_AND_START
 
 _CODES: dict[str, type[IntEnum] | type[IntFlag]] = {

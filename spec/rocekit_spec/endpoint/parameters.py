@@ -8,10 +8,9 @@ from rocekit_spec.endpoint.entries import MOST_BUFFERS, PAGE_ENTRY_SHIFT, PAGE_S
 from rocekit_spec.errors import InputError
 from rocekit_spec.frames import WireParameters
 from rocekit_spec.parameters import Parameters, parameter
-from rocekit_spec.sack.parameters import ControllerParameters
+from rocekit_spec.sack.parameters import TICKS_IN_A_CONTROLLER_TICK, ControllerParameters
 from rocekit_spec.wire import MTUS
 
-TICKS_IN_A_CONTROLLER_TICK: Final = 4
 _NEAR_HOST_NS: Final = 640
 """100 cycles at 156.25 MHz."""
 

@@ -23,8 +23,6 @@ RATE_SHIFT: Final = 10
 UNLIMITED: Final = 0xFFFFFF
 
 # Byte offsets. Numbers are big-endian.
-SUBTYPE_AT: Final = 14
-VERSION_AT: Final = 15
 HOME_AT: Final = 16
 SPARE_AT: Final = 17
 RATES_AT: Final = 18

@@ -5,7 +5,6 @@ from typing import Final, NamedTuple
 
 from rocekit_spec.infiniband.frames import LEVELS
 
-TIMER_UNIT_NS: Final = 1024
 TABLE_ENTRIES: Final = 128
 SHIFT_BITS: Final = 2
 MULTIPLIER_BITS: Final = 14

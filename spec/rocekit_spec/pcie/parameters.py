@@ -23,6 +23,8 @@ def _with_default(name: str, default: int) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class HostNicParameters(EndpointParameters):
+    """Everything that shapes the NIC's Verilog: the endpoint's sizes, and those of its DMA."""
+
     width: int = parameter(WIDTH, "bits in a beat of frames and of the PCIe block's streams", WIDTH, WIDTH)
     regions: int = _with_default("regions", 512)
     completion_queues: int = _with_default("completion_queues", 128)

@@ -31,6 +31,8 @@ PROBED_AGE: Final = 7
 
 
 class State(IntEnum):
+    """Of one half of a connection."""
+
     CLOSED = 0
     OPEN = 1
     FAILED = 2
@@ -47,6 +49,8 @@ class Admission(IntEnum):
 
 
 class AckKind(IntEnum):
+    """What a word of ``ack`` or ``peer_ack`` says."""
+
     ACK = 0
     SACK = 1
     SACK_REST = 2
@@ -59,6 +63,8 @@ class AckKind(IntEnum):
 
 
 class Verdict(IntEnum):
+    """What the receiver has made of a packet."""
+
     ACCEPTED = 0
     DUPLICATE = 1
     REFUSED = 2
@@ -80,6 +86,8 @@ class Role(IntEnum):
 
 
 class Work(IntEnum):
+    """The operation of a work request."""
+
     SEND = 0
     SEND_WITH_IMMEDIATE = 1
     SEND_WITH_INVALIDATE = 2
@@ -91,6 +99,8 @@ class Work(IntEnum):
 
 
 class SendKind(IntEnum):
+    """What the sender has made of a grant."""
+
     NOTHING = 0
     NEW = 1
     RESEND = 2
@@ -98,6 +108,8 @@ class SendKind(IntEnum):
 
 
 class Failure(IntEnum):
+    """Why a sender has stopped."""
+
     NONE = 0
     RETRIES_SPENT = 1
     RNR_RETRIES_SPENT = 2
@@ -110,12 +122,16 @@ class Failure(IntEnum):
 
 
 class Action(IntEnum):
+    """What a ``command`` does to one half of a connection."""
+
     QUERY = 0
     OPEN = 1
     CLOSE = 2
 
 
 class Half(IntEnum):
+    """The side of a connection that a ``command`` is for."""
+
     RECEIVER = 0
     SENDER = 1
 

@@ -7,6 +7,8 @@ from rocekit_spec.errors import InputError
 from rocekit_spec.parameters import Parameters, parameter
 from rocekit_spec.sack.codes import RNR_WAITS_NS, TIMEOUTS_NS
 
+TICKS_IN_A_CONTROLLER_TICK: Final = 4
+"""In a core that holds both the controller and rate control, which needs the finer time."""
 HOLE_TIME_BITS: Final = 12
 SEND_TIME_BITS: Final = 23
 RTT_BITS: Final = 11

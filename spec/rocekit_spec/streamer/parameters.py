@@ -8,9 +8,8 @@ from rocekit_spec.errors import InputError
 from rocekit_spec.frames import WireParameters
 from rocekit_spec.parameters import Parameters, parameter
 from rocekit_spec.sack.codes import TIMEOUTS_NS
-from rocekit_spec.sack.parameters import ControllerParameters
+from rocekit_spec.sack.parameters import TICKS_IN_A_CONTROLLER_TICK, ControllerParameters
 
-TICKS_IN_A_CONTROLLER_TICK: Final = 4
 SPARE: Final = 4
 """The beats and the messages of the buffer that are kept for what is already on its way in."""
 _MOST_ON_CHIP: Final = 1 << 22

@@ -23,8 +23,9 @@ _ROUGH = Link(loss=0.02, duplication=0.02, corruption=0.005, reordering=0.1)
 
 def needs(sizes: EndpointParameters, scenario: str) -> None:
     """Call it before the driver starts."""
-    least = {"connections": 4, "regions": 4, "completion_queues": 2, "address_bits": 21}
-    least |= {"regions": 8, "buffers": 1} if scenario == "scattered_work" else {}
+    least = {"connections": 4, "regions": 4, "address_bits": 21} if scenario.endswith("mix") else {}
+    if scenario == "scattered_work":
+        least = {"regions": 8, "address_bits": 21}
     for name, value in least.items():
         skip_unless(getattr(sizes, name) >= value, f"it needs {name} of {value} or more")
 
