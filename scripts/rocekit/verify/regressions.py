@@ -22,7 +22,8 @@ _MARKER = ("congestion.marker_regression", "congestion.marker_edge_regression")
 
 REGRESSIONS = {
     "controller": Regression(
-        tuple(f"sack.{part}_regression" for part in ("receiver", "sender", "sweep", "random")), "verilator"
+        tuple(f"sack.{part}_regression" for part in ("receiver", "sender", "speed", "sweep", "random")),
+        "verilator",
     ),
     "pacc": Regression(_MARKER, "verilator"),
     "netcc": Regression(_MARKER, "verilator"),

@@ -156,7 +156,7 @@ class MarkerSettings(Settings):
             "bytes",
             f"round(hold_load * {_CAPACITY})",
         ),
-        "release_gap": time_slot("release_gap", SPAN_BITS, "and otherwise released, these ticks apart"),
+        "release_gap": time_slot("release_gap", SPAN_BITS, "ticks between two held flows' releases"),
         "alarm_queue": plain_slot(
             "alarm_queue", QUEUE_BITS, "above this queue, cut_period replaces hold_off"
         ),

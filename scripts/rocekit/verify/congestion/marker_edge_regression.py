@@ -14,11 +14,12 @@ from rocekit.verify.testbench.edges import find_edge
 from rocekit.verify.testbench.given import Dut
 from rocekit.verify.testbench.limits import allow, far_bits, long_test, reached
 from rocekit.verify.testbench.registers import any_size, any_values
-from rocekit_spec.congestion.codes import SENDERS_AN_ENTRY, WAYS, Event
+from rocekit_spec.congestion.codes import SENDERS_AN_ENTRY, WAYS, ZONE_SHIFT, Event
 from rocekit_spec.congestion.hosts import host_pair
 
-_PACKETS, _PIPELINE = 160, 30
+_PACKETS, _PIPELINE, _SIFTED = 160, 30, 80
 _FIELDS = {"queue": 24, "bytes": 14}
+_LIFTED = "hold_bytes", "hold_until", "young_bytes", "storm_queue", "max_age"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Scene:
     events: list[MarkerEvent]
     gaps: list[int]
 
+    @property
+    def packets(self) -> list[int]:
+        return [at for at, (kind, _, _) in enumerate(self.events) if kind == Event.PACKET]
+
     def changed(self, name: str, at: int, value: int) -> Self:
         """A register, or a field of the packet ``at``."""
         if name in self.registers:
@@ -36,6 +41,11 @@ class Scene:
         events, (kind, now, word) = list(self.events), self.events[at]
         events[at] = kind, now, word | {name: value}
         return replace(self, events=events)
+
+
+def answer_to(packet: Word) -> Word:
+    hosts = {"src_ip": packet["dst_ip"], "dst_ip": packet["src_ip"]}
+    return hosts | {"dst_qp": packet["src_qp"], "psn": packet["psn"]}
 
 
 def draw_scene(ports: Bench, silence: int) -> Scene:
@@ -68,14 +78,30 @@ def draw_scene(ports: Bench, silence: int) -> Scene:
         flow, psn = random.choice(flows), random.getrandbits(24)
         fields = {"bytes": near(size, 14), "queue": near(queue, 24), "ack_request": random.getrandbits(1)}
         events.append((Event.PACKET, 0, flow | fields | {"psn": psn}))
-        asked.append(
-            {"src_ip": flow["dst_ip"], "dst_ip": flow["src_ip"], "dst_qp": flow["src_qp"], "psn": psn}
-        )
+        asked.append(answer_to(events[-1][2]))
         if random.random() < 0.05:
             events.append((Event.ANSWER, 0, random.choice(asked[-40:])))
     gaps = [random.randint(1, 2 * pace - 1) for _ in events]
     gaps[random.randrange(len(gaps) // 4, len(gaps) * 3 // 4)] += silence
     return Scene(registers, events, gaps)
+
+
+def vary(ports: Bench, scene: Scene) -> Scene:
+    """The queue comes and goes, many packets are answered, and some thresholds are out of reach."""
+    slots, phase = ports.settings.SLOTS, random.randint(10, 40)
+    lifted = {name: (1 << slots[name].width) - 1 for name in _LIFTED if random.random() < 0.6}
+    events, gaps = list[MarkerEvent](), list[int]()
+    for at in scene.packets:
+        # A PSN far from its flow's last would undo what the answers teach.
+        packet = scene.events[at][2] | {"psn": random.getrandbits(ZONE_SHIFT)}
+        packet["queue"] *= at // phase % 2 == 0
+        events.append((Event.PACKET, 0, packet))
+        gaps.append(scene.gaps[at])
+        if random.random() < 0.4:
+            recent = [word for kind, _, word in events[-30:] if kind == Event.PACKET]
+            events.append((Event.ANSWER, 0, answer_to(random.choice(recent))))
+            gaps.append(1)
+    return Scene(scene.registers | lifted, events, gaps)
 
 
 async def play(ports: Bench, scene: Scene, count: int) -> list[MarkerEvent]:
@@ -101,32 +127,66 @@ def predict(ports: Bench, scene: Scene, name: str, at: int, value: int) -> list[
     return [verdict for _, verdict in marker_verdicts(scene.events, model)]
 
 
+def edge_of(ports: Bench, scene: Scene, name: str, at: int = 0, *, is_least: bool = False) -> int | None:
+    """With ``is_least``, only among a setting's lowest values, which the logic treats apart."""
+    outcome, slot = partial(predict, ports, scene, name, at), ports.settings.SLOTS.get(name)
+    if not slot:
+        return find_edge(outcome, scene.events[at][2][name], 0, _FIELDS[name])
+    if is_least:
+        return find_edge(outcome, slot.least, slot.least, 2)
+    return find_edge(outcome, scene.registers[name], slot.least, slot.width)
+
+
+async def cross(ports: Bench, scene: Scene, name: str, at: int = 0, *, is_least: bool = False) -> bool:
+    """Play both sides of an edge, up to the packet that it turns. Returns whether there was one."""
+    if (edge := edge_of(ports, scene, name, at, is_least=is_least)) is None:
+        return False
+    sides = (predict(ports, scene, name, at, value) for value in (edge, edge + 1))
+    turn = next(at for at, one, other in zip(scene.packets, *sides, strict=True) if one != other)
+    for value in edge, edge + 1:
+        await play(ports, scene.changed(name, at, value), turn + 1)
+    return True
+
+
+def deciding(ports: Bench) -> tuple[list[str], list[str]]:
+    """The settings on which a verdict depends, and those of them that are times."""
+    slots = ports.settings.SLOTS
+    settings = [name for name in slots if not name.startswith("cnp_")]
+    return settings, [name for name in settings if slots[name].meaning.startswith("ticks")]
+
+
 @long_test
 async def each_setting_and_field_on_both_sides_of_an_edge(dut: Dut) -> None:
     ports, edges = Bench(dut), Counter[str]()
-    slots = ports.settings.SLOTS
-    settings = [name for name in slots if not name.startswith("cnp_")]
-    times = [name for name in settings if slots[name].meaning.startswith("ticks")]
+    settings, times = deciding(ports)
     for bits in [0] * 30 + [6, 7, 8, 9, 10, 11] * 2 + [12, 13, 14, far_bits() - 2]:
         scene = draw_scene(ports, random.randint(1 << bits, 2 << bits) if bits else 0)
         scene = replace(scene, events=await play(ports, scene, len(scene.events)))
-        packets = [at for at, (kind, _, _) in enumerate(scene.events) if kind == Event.PACKET]
         # Those that have had the fewest edges go first.
         names = sorted(random.sample(times if bits else settings, 10), key=edges.__getitem__)
         for name in names[: 3 if bits > 11 else 6] + [*_FIELDS, "drain_limit"] * (not bits):
-            at = random.choice(packets)
-            outcome = partial(predict, ports, scene, name, at)
-            if name in slots:
-                edge = find_edge(outcome, scene.registers[name], slots[name].least, slots[name].width)
-            else:
-                edge = find_edge(outcome, scene.events[at][2][name], 0, _FIELDS[name])
-            if edge is not None:
+            if await cross(ports, scene, name, random.choice(scene.packets)):
                 edges[name] += 1
-                verdicts = zip(packets, outcome(edge), outcome(edge + 1), strict=True)
-                turn = next(at for at, one, other in verdicts if one != other)
-                for value in edge, edge + 1:
-                    await play(ports, scene.changed(name, at, value), turn + 1)
     reached(len(edges) >= len(settings) - 2, "an edge of nearly every setting")
+
+
+@long_test
+async def each_time_in_scenes_that_depend_on_it(dut: Dut) -> None:
+    """Some matter in few scenes. The model alone sifts many, with the times that their gaps foretell."""
+    ports, edges = Bench(dut), Counter[tuple[str, bool]]()
+    times = deciding(ports)[1]
+    wanted = [(name, False) for name in times]
+    wanted += [(name, True) for name in times if not ports.settings.SLOTS[name].least]
+    for _ in range(_SIFTED):
+        scene = vary(ports, draw_scene(ports, 0))
+        foretold = zip(scene.events, itertools.accumulate(scene.gaps, initial=0), strict=False)
+        sketch = replace(scene, events=[(kind, now, word) for (kind, _, word), now in foretold])
+        allow(0)
+        for name, is_least in wanted:
+            if edges[name, is_least] < 4 and edge_of(ports, sketch, name, is_least=is_least) is not None:
+                played = replace(scene, events=await play(ports, scene, len(scene.events)))
+                edges[name, is_least] += await cross(ports, played, name, is_least=is_least)
+    reached(all(edges[name, False] for name in times), "an edge of every time")
 
 
 def twin_of(flow: Word, change: int) -> Word:

@@ -42,6 +42,13 @@ class Bench(Ports):
         return bench
 
     async def restart(self, **settings: int) -> None:
+        await self.start_afresh(**settings)
+        began, clearing = self.cycle, 2000 + 2 * max(self.parameters.cache, self.parameters.send_cache)
+        allow(clearing)
+        while not await self.read("running"):
+            assert self.cycle < began + clearing and not await self.read("halted")
+
+    async def start_afresh(self, **settings: int) -> None:
         """Clearing a large memory would take a million cycles, so that one starts as zeros.
 
         Times are as with the usual tick. With another, they last as many ticks.
@@ -64,10 +71,6 @@ class Bench(Ports):
         await self.write(base_low=self._base & 0xFFFF_FFFF, base_high=self._base >> 32)
         await self.write(**self.settings.registers(self.parameters))
         await self.write(control=CLEAR_AND_START if self.memory.rubbish else START)
-        began, clearing = self.cycle, 2000 + 2 * max(self.parameters.cache, self.parameters.send_cache)
-        allow(clearing)
-        while not await self.read("running"):
-            assert self.cycle < began + clearing and not await self.read("halted")
 
     @property
     def cycles_a_packet(self) -> int:
@@ -89,9 +92,9 @@ class Bench(Ports):
         skip_unless(self.can_evict(half), "it needs 4 times as many connections as the cache holds")
 
     def can_evict(self, half: Half) -> bool:
-        return self.parameters.connections >= 4 * self._cache(half)
+        return self.parameters.connections >= 4 * self.cache(half)
 
-    def _cache(self, half: Half) -> int:
+    def cache(self, half: Half) -> int:
         return self.parameters.cache if half == Half.RECEIVER else self.parameters.send_cache
 
     def pick(self, count: int) -> list[int]:
@@ -101,9 +104,9 @@ class Bench(Ports):
     async def evict(self, connection: int, half: Half = Half.RECEIVER) -> None:
         """Ask about strangers, from number 4 on, until that half has written this context back."""
         await self.settle()
-        allow(300 * self._cache(half))
+        allow(300 * self.cache(half))
         while self.address(f"{half.name.lower()} contexts", connection) in self._cached:
-            for _ in range(min(self._cache(half), 16)):
+            for _ in range(min(self.cache(half), 16)):
                 self.command(random.randrange(4, self.parameters.connections), Action.QUERY, half)
             await self.settle()
         self.seen["reply"].clear()

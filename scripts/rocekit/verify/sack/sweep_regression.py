@@ -3,17 +3,18 @@
 import itertools
 import random
 from collections import Counter
+from functools import partial
 
 import cocotb
 
 from rocekit.verify.sack.ports import Bench
 from rocekit.verify.sack.sender_regression import OneSender
 from rocekit.verify.testbench.given import Dut
-from rocekit.verify.testbench.limits import allow, long_test, reached
+from rocekit.verify.testbench.limits import allow, long_test, reached, skip_unless
 from rocekit.verify.testbench.registers import any_size
 from rocekit_spec.psn import PSN_MASK
-from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, AckKind, Action, Half, State, Work
-from rocekit_spec.sack.parameters import MAX_REORDER_TICKS, RTT_BITS
+from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, PROBE_OPCODE, AckKind, Action, Half, State, Work
+from rocekit_spec.sack.parameters import HOLE_TIME_BITS, MAX_REORDER_TICKS, RTT_BITS
 
 
 async def pass_a_deadline(bench: Bench, connection: int) -> None:
@@ -70,6 +71,80 @@ async def reorder_windows_widen_and_narrow(dut: Dut) -> None:
                 await bench.evict(1)
         await bench.finish()
     reached(len(set(levels)) > 4 and min(levels[:90]) < 2, "wide windows, and one that narrows")
+
+
+@long_test
+async def a_probe_restarts_the_timer_of_each_page(dut: Dut) -> None:
+    """Its steps carry the time from one page to the next."""
+    bench = await Bench.started(dut, repeat_ns=256 * 9)
+    bench.needs_pages(3)
+    size = bench.parameters.page_size
+    for bits in [*range(4, HOLE_TIME_BITS)] * 2:
+        allow(1000)
+        await bench.open(1)
+        await bench.sleep(random.randint(1 << bits - 1, 1 << bits))
+        bench.packet(1, *(page * size + random.randrange(1, size) for page in range(3)))
+        bench.packet(1, 3 * size - 1, opcode=PROBE_OPCODE)
+        await bench.settle()
+        await pass_a_deadline(bench, 1)
+    await bench.finish()
+
+
+@long_test
+async def reports_of_several_pages_wait_together(dut: Dut) -> None:
+    """Grants are scarce, so every place for a report fills, empties and is merged into."""
+    bench, most = await OneSender.opened(dut), 0
+    size, places = bench.parameters.page_size, bench.parameters.pending_reports
+    pages = min(bench.parameters.window // size, places + 2)
+    for _ in range(12):
+        allow(300 * pages * size)
+        first = random.getrandbits(24) // size * size
+        await bench.open(1, half=Half.SENDER, psn=first)
+        await bench.post(Work.WRITE, 256 * size * pages)
+        for _ in range(size * pages):
+            bench.push("grant", connection=1)
+        for _ in range(24):
+            base = first + size * random.randrange(pages) & PSN_MASK
+            lost = random.choice([1 << random.randrange(size), random.getrandbits(min(size, 4))])
+            await bench.settle()
+            await bench.hear(AckKind.SACK, first, base=base, lost=lost)
+            most = max(most, sum(map(bool, bench.model.sender(1).pending.masks)))
+            for _ in range(random.choice([0, 0, 1, 2, 4])):
+                bench.push("grant", connection=1)
+        await bench.take("send", "psn")
+        await bench.drain("psn")
+    reached(most == min(places, pages), "a report in every place")
+
+
+@cocotb.parametrize(half=list(Half))
+@long_test
+async def a_fetch_waits_for_the_write_back_of_its_context(dut: Dut, half: Half) -> None:
+    """While no write is answered, connections are changed, evicted and wanted again."""
+    bench = await Bench.started(dut)
+    bench.needs_misses(half)
+    cache = bench.cache(half)
+    connections = bench.pick(4 * cache)
+    for _ in range(max(200 // cache, 8)):
+        allow(200 * cache)
+        bench.memory.hold_write_answers(True)
+        for connection in random.choices(connections, k=2 * cache + 4):
+            bench.command(connection, Action.QUERY, half)
+            bench.command(connection, Action.OPEN, half, psn=random.getrandbits(24))
+        await bench.cycles(random.randint(40, 150))
+        bench.memory.hold_write_answers(False)
+        await bench.settle()
+
+
+@long_test
+async def a_write_that_fails_while_memory_is_cleared_halts_it(dut: Dut) -> None:
+    bench = await Bench.started(dut)
+    skip_unless(bench.memory.rubbish, "it needs few enough connections to clear")
+    for half in Half:
+        broken = bench.address(f"{half.name.lower()} contexts", *bench.pick(1))
+        bench.memory.fails = partial(lambda broken, *access: access == ("write", broken), broken)
+        await bench.start_afresh()
+        await bench.idle(2000)
+        assert (await bench.read("halted"), await bench.read("running")) == (1, 0)
 
 
 @long_test

@@ -2,15 +2,21 @@
 
 import itertools
 import random
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from cocotbext.axi import AxiBus, AxiSlave
 
 from rocekit.verify.testbench.given import Dut
 
+_MOST_UNANSWERED = 1024
+
 
 class Memory:
-    """``fails(kind, address)`` chooses the reads and writes that get an error. A failed write is lost."""
+    """``fails(kind, address)`` chooses the reads and writes that get an error. A failed write is lost.
+
+    AXI orders a read behind a write only once that is answered. So an earlier read gets the old beat.
+    """
 
     def __init__(self, dut: Dut) -> None:
         self.beats: dict[int, bytes] = {}
@@ -18,6 +24,7 @@ class Memory:
         self.fails: Callable[[str, int], bool] = lambda kind, address: False
         self.watch: Callable[[str, int, bool], object] = lambda kind, address, failed: None
         self.on_write: Callable[[int, bytes], object] = lambda address, data: None
+        self._replaced: deque[tuple[int, bytes]] = deque(maxlen=_MOST_UNANSWERED)
         self._port = AxiSlave(AxiBus.from_prefix(dut, "m_axi"), dut.clk, dut.rst, target=self)
 
     def slow_down(self, chance: float) -> None:
@@ -42,12 +49,17 @@ class Memory:
 
     async def read(self, address: int, length: int) -> bytes:
         self._access("read", address)
-        return self.beats.setdefault(address, random.randbytes(length) if self.rubbish else bytes(length))
+        unanswered = dict(itertools.islice(self._replaced, self._port.write_if.b_channel.count()))
+        return unanswered.get(address) or self._beat(address, length)
 
     async def write(self, address: int, data: bytes) -> None:
+        self._replaced.appendleft((address, self._beat(address, len(data))))
         self._access("write", address)
         self.beats[address] = bytes(data)
         self.on_write(address, bytes(data))
+
+    def _beat(self, address: int, length: int) -> bytes:
+        return self.beats.setdefault(address, random.randbytes(length) if self.rubbish else bytes(length))
 
     def _access(self, kind: str, address: int) -> None:
         failed = self.fails(kind, address)
