@@ -3,9 +3,8 @@
 import pytest
 
 from cocotb_tests.runner import run_core
-from cocotb_tests.sack.sizes import DEFAULT, NO_POOL, ON_CHIP
+from cocotb_tests.sack.sizes import DEFAULT, NO_POOL, ON_CHIP, TINY_CONTROLLER
 from rocekit.cores import CONTROLLER
-from rocekit.verify.mutation.regression import TINY_CONTROLLER
 
 
 @pytest.mark.parametrize("parameters", [DEFAULT, TINY_CONTROLLER], ids=["default", "tiny"])

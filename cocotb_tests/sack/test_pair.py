@@ -10,10 +10,9 @@ import cocotb
 import pytest
 
 from cocotb_tests.runner import run_verilog
-from cocotb_tests.sack.sizes import DEFAULT, NO_POOL
+from cocotb_tests.sack.sizes import DEFAULT, NO_POOL, TINY_CONTROLLER
 from rocekit.cores import CONTROLLER
 from rocekit.export import export
-from rocekit.verify.mutation.regression import TINY_CONTROLLER
 from rocekit.verify.sack.ports import Bench
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import (

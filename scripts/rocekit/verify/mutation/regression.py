@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rocekit.cores import CONTROLLER, CORES, PACC
+from rocekit.cores import CORES, PACC
 from rocekit.export import Design, export
 from rocekit.toolflow.core import Core
 from rocekit.verify.cocotb_runner import require_cocotb, require_simulator
@@ -18,8 +18,8 @@ _ENDPOINT = (
 )
 # Small, so that tables and buffers fill, but with every part that the regression tests.
 _SIZES = {
-    "controller": "connections=8 engines=2 send_engines=2 cache=2 send_cache=2 page_size=4 pages=7 window=16 "
-    "work_requests=4",
+    "controller": "connections=16 engines=2 send_engines=2 cache=4 send_cache=4 page_size=4 pages=7 "
+    "window=16 work_requests=4",
     "pacc": "entries=16",
     "netcc": "entries=16",
     "lcc": "connections=4",
@@ -43,7 +43,7 @@ def small(core: Core) -> Parameters:
     return core.parameters.parse(_SIZES.get(core.name, "").split())
 
 
-TINY_CONTROLLER, SMALL_MARKER = small(CONTROLLER), small(PACC)
+SMALL_MARKER = small(PACC)
 
 
 @dataclass(frozen=True)

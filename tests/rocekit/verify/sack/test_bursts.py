@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from cocotb_tests.sack.sizes import TINY_CONTROLLER
 from rocekit.controller.session import Session
 from rocekit.cores import CONTROLLER
 from rocekit.export import export
 from rocekit.harness.verilated import VerilatedRig
-from rocekit.verify.mutation.regression import TINY_CONTROLLER
 from rocekit.verify.sack.bursts import burst
 from rocekit.verify.sack.stimulus import hasty_settings
 from rocekit_spec.psn import PSN_MASK
