@@ -22,11 +22,12 @@ from rocekit.verify.testbench.registers import any_size, far_off
 from rocekit_sim.model.flow.decoupling import Decoupler
 from rocekit_sim.model.flow.naming import CongestionNamer
 from rocekit_sim.model.flow.rate import RateAdvisor, Shaper
+from rocekit_sim.model.flow.spill import SpillMemory, SpillQueue
 from rocekit_spec.ethernet.pause import QUANTUM_BITS, pfc_frame
 from rocekit_spec.flow import feedback
-from rocekit_spec.flow.feedback import NAMES, UNLIMITED, name_of
+from rocekit_spec.flow.feedback import NAME_BITS, NAMES, UNLIMITED, name_of
 from rocekit_spec.flow.parameters import WIRE_OVERHEAD
-from rocekit_spec.switch.registers import DECOUPLE, RATE, route_settings
+from rocekit_spec.switch.registers import DECOUPLE, RATE, SPILL, route_settings
 
 
 class Stepped(Pair):
@@ -53,6 +54,12 @@ class Stepped(Pair):
     def taken(self) -> list[bytes]:
         frames, self.data[self.dst] = self.data[self.dst], []
         return frames
+
+
+def with_any_name() -> int:
+    """An address. Half of the names have one bit, since a name of 0 stands for none."""
+    address = any_address()
+    return address ^ (name_of(address) ^ 1 << random.randrange(NAME_BITS)) * random.getrandbits(1)
 
 
 @long_test
@@ -119,10 +126,10 @@ async def a_shaped_frame_leaves_at_the_models_tick(dut: Dut) -> None:
     rig = Stepped(dut)
     sizes = rig.parameters
     skip_unless(sizes.rate_feedback, "it needs rate_feedback")
-    async for _ in rig.each(cures=0, times=2):
+    async for _ in rig.each(cures=0, times=4):
         shaper, now, waiting = Shaper(), 0, list[bytes]()
-        for _ in range(8):
-            rates = [UNLIMITED] * 8
+        for _ in range(5):
+            rates = [random.getrandbits(24) for _ in range(8)]
             least = max(200 >> sizes.interval_shift, 1)
             rates[rig.priorities[rig.queue]] = rate = far_off(random.randint(least, 4 * least), 24, 0.4) or 1
             await rig.tell(rates)
@@ -146,6 +153,42 @@ async def a_shaped_frame_leaves_at_the_models_tick(dut: Dut) -> None:
                     await rig.ports.tick(ticks)
                     rig.hold(None)
                     shaper.advance(now := now + ticks * sizes.tick_ns)
+
+
+@long_test
+async def each_frame_spills_pauses_and_resumes_at_the_byte(dut: Dut) -> None:
+    """Frames wait at up to two egresses, which drain one at a time. Thresholds lie beside whole beats."""
+    rig = Stepped(dut)
+    sizes = rig.parameters
+    async for _ in rig.each(cures=0, times=4):
+        routed, egress = any_address(), random.choice([it for it in range(sizes.ports) if it != rig.src])
+        unit, may_spill = sizes.beat_bytes, rig.round >= 2
+        resume_at, pause_at = (
+            unit * it - random.getrandbits(1) for it in sorted(random.sample(range(2, 12), 2))
+        )
+        await rig.ports.write(**route_settings(0, routed, egress), cures=SPILL * may_spill, host_ports=0)
+        await rig.ports.write(pause_at=pause_at, hysteresis=pause_at - resume_at)
+        spills = {it: SpillQueue(SpillMemory(sizes.spill_bytes * may_spill)) for it in (rig.dst, egress)}
+        held, pausing, spilled, everyone = Counter[int](), False, 0, (1 << 8 * sizes.ports) - 1
+        for _ in range(48):
+            dut.mac_paused.value = everyone
+            frame = rig.frame(rig.queue, routed if random.getrandbits(1) else None, random.randint(60, 100))
+            port, size = egress if frame[:6] == routed.to_bytes(6) else rig.dst, rig.held_bytes(frame)
+            if random.random() < (0.5 if pausing else 0.03) or held.total() + size > sizes.capacity:
+                dut.mac_paused.value = everyone ^ 0xFF << 8 * port
+                await rig.rest()
+                spills[port].release(spills[port].held)
+                del held[port]
+                pausing &= held.total() > resume_at
+            else:
+                if spills[port].take(size, held[port] > 0 and held.total() > pause_at // 2):
+                    spilled += 1
+                else:
+                    held[port] += size
+                    pausing |= held.total() > pause_at
+                rig.send(rig.src, frame)
+                await rig.settle(16)
+            assert await rig.counts(rig.src, "pausing", "spilled") == [pausing << rig.queue, spilled]
 
 
 @long_test
@@ -173,7 +216,7 @@ async def each_change_of_names_holds_the_models_queue(dut: Dut) -> None:
         model, queues, borrowed = Decoupler(2), [list[bytes](), list[bytes]()], 0
         for place, change in [(it, kind) for it in range(NAMES) for kind in ("gains", "loses", "any")]:
             allow(1000)
-            hosts, pair = [any_address() for _ in range(NAMES)], random.sample([0, 1], 2)
+            hosts, pair = [with_any_name() for _ in range(NAMES)], random.sample([0, 1], 2)
             full = [name_of(it) * (random.random() < 0.6 or at == place) for at, it in enumerate(hosts)]
             fewer = [it * (at != place) for at, it in enumerate(full)]
             other = [*full[:place], far_off(full[place], 16, 0.5), *full[place + 1 :]]

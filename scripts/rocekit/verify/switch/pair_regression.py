@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator
 from functools import partial
-from itertools import accumulate, permutations, product
+from itertools import accumulate, cycle, permutations, product
 
 from rocekit.verify.switch.rig import NEIGHBOUR, Rig
 from rocekit.verify.testbench.given import Dut
@@ -26,14 +26,19 @@ class Pair(Rig):
     async def each(self, cures: int, times: int = 1) -> AsyncIterator[None]:
         """Resets the switch for each pair of ports, with new ``priorities`` for its queues.
 
-        ``queue`` is 0 in one round of the pairs, and 1 in the next.
+        ``queue`` is 0 in one ``round`` of the pairs, and 1 in the next. At each ``dst`` it takes the eight
+        priorities in turn.
         """
         sizes = self.parameters
         skip_unless(not sizes.marked_ports and sizes.queues > 1, "it needs two queues, and ECN at every port")
+        turns = [cycle(random.sample(range(8), 8)) for _ in range(sizes.ports)]
         for round_, (src, dst) in product(range(times), permutations(range(sizes.ports), 2)):
-            self.src, self.dst, self.queue = src, dst, round_ % 2
+            self.src, self.dst, self.round = src, dst, round_
+            self.queue, own = round_ % 2, next(turns[dst])
             allow(20_000)
-            self.priorities, self.address = random.sample(range(8), sizes.queues), any_address().to_bytes(6)
+            self.priorities = random.sample([it for it in range(8) if it != own], sizes.queues - 1)
+            self.priorities.insert(self.queue, own)
+            self.address = any_address().to_bytes(6)
             settings = {f"priority{queue}": it for queue, it in enumerate(self.priorities)}
             settings |= {f"port{self.src}_default": VALID_PORT | self.dst, "cures": cures}
             await self.reset(
