@@ -35,7 +35,7 @@ REGRESSIONS = {
     "nic": Regression(("pcie.regression",), "verilator", has_axil=False),
     "streamer": Regression(("streamer.management_regression", "streamer.regression"), "verilator"),
     "mac40g": Regression(("ethernet.mac_regression",)),
-    "pcs40g": Regression(("ethernet.pcs_regression",), "verilator"),
+    "pcs40g": Regression(("ethernet.pcs_regression", "ethernet.pcs_damage_regression"), "verilator"),
     "cmac_adapter": Regression(("ethernet.cmac_regression",)),
     "switch": Regression(
         tuple(f"switch.{part}regression" for part in ("", "pair_", "model_", "marker_")), "verilator"

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, deque
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Self
 
 import cocotb
@@ -25,7 +26,7 @@ from rocekit_sim.model.ethernet.blocks import (
 )
 from rocekit_sim.model.ethernet.mac import MacTransmitter
 from rocekit_sim.model.ethernet.pcs import Reception, transmit
-from rocekit_spec.ethernet.coding import MAX_SKEW_BITS, Fault
+from rocekit_spec.ethernet.coding import MAX_SKEW_BITS, START, Fault
 from rocekit_spec.ethernet.parameters import PcsParameters
 
 SHORTEST = 128
@@ -33,6 +34,11 @@ SHORTEST = 128
 LOCAL_FAULT = fault_column(Fault.LOCAL)
 BLOCK_LOCK_CYCLES = 640
 BLOCK = (1 << 66) - 1
+
+
+def _is_inside(given: int) -> bool:
+    """Whether a frame goes on after that column."""
+    return given >> 64 == 0 or (given >> 64 == 1 and given & 0xFF == START)
 
 
 class Bench:
@@ -57,6 +63,8 @@ class Bench:
         return self
 
     def _see(self, columns: list[int]) -> None:
+        for before, after in pairwise(self.received[-1:] + columns):
+            assert after != IDLE_COLUMN or not _is_inside(before), "an idle has been put inside a frame"
         self.received += columns
         word = int(self.dut.tx_lanes.value)
         for number, lane in enumerate(self.lanes):

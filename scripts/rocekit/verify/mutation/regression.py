@@ -29,7 +29,7 @@ _SIZES = {
     "endpoint": f"{_ENDPOINT} width=64 regions=4",
     "nic": f"{_ENDPOINT} regions=8 address_bits=40 buffers=3 translations=4 tags=8 read_bytes=2048",
     "mac40g": "max_frame=1518 tx_buffer=2048 rx_buffer=4096",
-    "pcs40g": "marker_spacing=128",
+    "pcs40g": "marker_spacing=128 ber_window_ns=25000",
     "cmac_adapter": "max_frame=1536 tx_buffer=2048 rx_buffer=4096",
     "switch": "ports=3 max_frame=256 queue_bytes=4608 spill_bytes=1024 round_trip_ns=0 routes=6",
     "ib_throttle": "flows=32",

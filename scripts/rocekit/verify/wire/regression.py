@@ -182,6 +182,23 @@ async def any_address_and_any_damage(dut: Dut) -> None:
 
 
 @long_test
+async def it_sends_to_any_peer(dut: Dut) -> None:
+    """In the other tests the peer is the core itself, so a swap of the two addresses would not show."""
+    bench = Bench(dut)
+    for chance in 0, 0.3, 0, 0.6:
+        local, packets = any_address(), []
+        await bench.start(local)
+        bench.disturb(chance)
+        for _ in range(40):
+            peer, ipv6 = any_address(), random.getrandbits(1)
+            to = {"ipv6": ipv6, "peer_mac": peer["mac"], "peer_ip": peer["ipv6" if ipv6 else "ipv4"]}
+            packets.append(random_packet(seeded(), any_size(7), local, **to))
+            bench.send(packets[-1])
+        await bench.settle()
+        compare("frame", bench.frames("tx"), [Frame(it.frame) for it in packets])
+
+
+@long_test
 async def what_it_sends_it_receives_again(dut: Dut) -> None:
     """tx is joined to rx. Before any model is asked, each payload must have come back as it went in."""
     bench = Bench(dut)
