@@ -11,6 +11,8 @@ from rocekit_spec.infiniband.streams import LEVEL_VALUE, THROTTLE_TIME_BITS
 
 _SETTINGS = data.StructLayout({field.name: field.width for field in LEVEL_VALUE.fields})
 _TIMER = data.StructLayout({"age": 16, "expiries": EXPIRY_BITS})
+_FIRST_COUNT = (1 << EXPIRY_BITS) - 4
+"""Only differences matter. From here the count wraps in every test, and not first after nine minutes."""
 
 
 class LevelTimers(wiring.Component):
@@ -19,7 +21,7 @@ class LevelTimers(wiring.Component):
     Members
     -------
     clear, store, address, value
-        ``clear`` zeroes a level's timer, and ``store`` writes its settings.
+        ``clear`` restarts a level's timer, and ``store`` writes its settings.
     look, level
         Read a level. The outputs show it from the next cycle on.
     settings, expiries, now
@@ -54,7 +56,9 @@ class LevelTimers(wiring.Component):
             write.en.eq(writing | self.clear),
             write.addr.eq(Mux(self.clear, self.address, write_level)),
         ]
-        with m.If(~self.clear):
+        with m.If(self.clear):
+            m.d.comb += write.data.expiries.eq(_FIRST_COUNT)
+        with m.Else():
             m.d.comb += [
                 write.data.age.eq(Mux(expired, 0, timer.age + 1)),
                 write.data.expiries.eq(Mux(expired, timer.expiries + 1, timer.expiries)),
