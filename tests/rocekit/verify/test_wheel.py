@@ -119,7 +119,9 @@ def test_it_passes(rocekit, core, size):
     sizes = dict(zip(["small", "large"], SIZES[core], strict=True)).get(size, "")
     status, report = rocekit("test", core, *options(sizes))
     assert [it for it in report["tests"] if it["failure"]] == [] and status == 0
-    assert sum(not it["skipped"] for it in report["tests"]) > len(report["tests"]) / 2
+    # The smallest controller has no pool and never misses its cache, so most of its tests cannot apply.
+    least = 35 if (core, size) == ("controller", "small") else len(report["tests"]) / 2
+    assert sum(not it["skipped"] for it in report["tests"]) > least
 
 
 @pytest.mark.full

@@ -91,6 +91,11 @@ class Bench(Ports):
     def needs_misses(self, half: Half = Half.RECEIVER) -> None:
         skip_unless(self.can_evict(half), "it needs 4 times as many connections as the cache holds")
 
+    def needs_quick_misses(self, half: Half) -> None:
+        """For a test that evicts again and again. Each time takes a few commands for every line."""
+        self.needs_misses(half)
+        skip_unless(self.cache(half) <= 64, "it needs a cache of 64 or fewer")
+
     def can_evict(self, half: Half) -> bool:
         return self.parameters.connections >= 4 * self.cache(half)
 

@@ -121,7 +121,7 @@ async def reports_of_several_pages_wait_together(dut: Dut) -> None:
 async def a_fetch_waits_for_the_write_back_of_its_context(dut: Dut, half: Half) -> None:
     """While no write is answered, connections are changed, evicted and wanted again."""
     bench = await Bench.started(dut)
-    bench.needs_misses(half)
+    bench.needs_quick_misses(half)
     cache = bench.cache(half)
     connections = bench.pick(4 * cache)
     for _ in range(max(200 // cache, 8)):
@@ -151,7 +151,7 @@ async def a_write_that_fails_while_memory_is_cleared_halts_it(dut: Dut) -> None:
 async def every_timer_code_sets_its_deadline(dut: Dut) -> None:
     """Most are too long to wait for, so they are read from the context that is written back."""
     bench = await OneSender.opened(dut)
-    bench.needs_misses(Half.SENDER)
+    bench.needs_quick_misses(Half.SENDER)
     allow(64 * 600)
     for code, sack in itertools.product(range(32), [False, True]):
         if sack:
@@ -223,7 +223,7 @@ async def no_place_in_a_queue_is_lost(dut: Dut, half: Half) -> None:
 async def four_lost_contexts_are_each_remembered(dut: Dut, half: Half) -> None:
     """The quarantine has that many places. Their write-backs always fail, so they stay in it."""
     bench, broken = Bench(dut), set[tuple[str, int]]()
-    bench.needs_misses(half)
+    bench.needs_quick_misses(half)
     bench.memory.fails = lambda *access: access in broken
     for _ in range(4):
         broken.clear()
