@@ -4,6 +4,7 @@ import random
 
 from rocekit.verify.ethernet import line
 from rocekit.verify.ethernet.pcs_regression import LOCAL_FAULT, SHORTEST, Bench
+from rocekit.verify.ethernet.peer import delayed
 from rocekit.verify.testbench.given import Dut, given
 from rocekit.verify.testbench.limits import allow, long_test, skip_unless
 from rocekit.verify.testbench.registers import far_off
@@ -23,10 +24,10 @@ def _idles(cycles: int) -> list[int]:
     return [IDLE_COLUMN] * LANES * cycles
 
 
-def _every_kind() -> list[int]:
+def _every_kind(frames: int = _FRAMES) -> list[int]:
     """Frames so short that most columns are control. Ordered sets lie between them."""
     columns = []
-    for _ in range(_FRAMES):
+    for _ in range(frames):
         count = random.randrange(8)
         tail = random.choices([coding.IDLE, coding.ERROR], [5, 1], k=7 - count)
         columns.append(column(bytes([coding.START]) + random.randbytes(7), 1))
@@ -68,6 +69,34 @@ async def any_wrong_bit_of_a_block_is_decoded_as_in_the_model(dut: Dut) -> None:
     await bench.play(lanes, left=80)
     wanted = line.busy(Reception(lanes, bench.spacing).columns[1:])
     assert [it for it in line.busy(bench.received) if it != LOCAL_FAULT] == wanted
+
+
+@long_test
+async def each_lane_carries_each_other_at_each_offset(dut: Dut) -> None:
+    """Some lanes have one wrong bit, which their own count of parity errors must show."""
+    bench = await Bench(dut).start()
+    spacing, lead = bench.spacing, (bench.lock_markers + 1) * bench.spacing
+    offsets = [random.sample(range(66), 66) for _ in range(LANES)]
+    for turn in range(min(66, 66 * SHORTEST // spacing + 1)):
+        allow(lead + 3 * spacing + 800)
+        await bench.ports.reset(10)
+        lanes = transmit(_idles(lead) + _every_kind(30) + _idles(2 * spacing + 132), spacing)
+        wrong = [random.getrandbits(1) for _ in lanes]
+        for lane, is_wrong in zip(lanes, wrong, strict=True):
+            lane[lead + 1] ^= is_wrong << random.randrange(2, 66)
+        order = [(it + turn) % LANES for it in range(LANES)]
+        bench.received.clear()
+        late = [
+            delayed(lanes[it], own[turn] + 66 * random.randrange(20))
+            for it, own in zip(order, offsets, strict=True)
+        ]
+        await bench.play(late, left=60)
+        wanted = line.busy(Reception(lanes, spacing).columns[1:])
+        assert [it for it in line.busy(bench.received) if it != LOCAL_FAULT] == wanted
+        assert [await bench.ports.read(f"bip_errors_{it}") for it in range(LANES)] == [
+            wrong[it] for it in order
+        ]
+        bench.to_play.clear()
 
 
 @long_test

@@ -160,14 +160,19 @@ async def each_frame_spills_pauses_and_resumes_at_the_byte(dut: Dut) -> None:
     """Frames wait at up to two egresses, which drain one at a time. Thresholds lie beside whole beats."""
     rig = Stepped(dut)
     sizes = rig.parameters
-    async for _ in rig.each(cures=0, times=4):
+    async for _ in rig.each(cures=0, times=5):
         routed, egress = any_address(), random.choice([it for it in range(sizes.ports) if it != rig.src])
-        unit, may_spill = sizes.beat_bytes, rig.round >= 2
+        # In the last round the neighbour is a host that rate feedback paces, whose frames never spill.
+        cures, is_host = (
+            [0, 0, SPILL, SPILL, SPILL | RATE][rig.round],
+            rig.round == 4 or random.getrandbits(1),
+        )
+        unit, may_spill = sizes.beat_bytes, cures == SPILL or bool(cures and not sizes.rate_feedback)
         resume_at, pause_at = (
             unit * it - random.getrandbits(1) for it in sorted(random.sample(range(2, 12), 2))
         )
-        await rig.ports.write(**route_settings(0, routed, egress), cures=SPILL * may_spill, host_ports=0)
-        await rig.ports.write(pause_at=pause_at, hysteresis=pause_at - resume_at)
+        await rig.ports.write(**route_settings(0, routed, egress), cures=cures, host_ports=is_host << rig.src)
+        await rig.ports.write(pause_at=pause_at, host_pause_at=pause_at, hysteresis=pause_at - resume_at)
         spills = {it: SpillQueue(SpillMemory(sizes.spill_bytes * may_spill)) for it in (rig.dst, egress)}
         held, pausing, spilled, everyone = Counter[int](), False, 0, (1 << 8 * sizes.ports) - 1
         for _ in range(48):
@@ -227,7 +232,10 @@ async def each_change_of_names_holds_the_models_queue(dut: Dut) -> None:
                     model.follow(pair[0], pair[1], vec[i64](names))
                 rig.hold(rig.dst)
                 frames = []
-                for to in random.sample([hosts[place], random.choice(hosts), any_address()], 3):
+                # Behind the last place's changes the counts of waiting frames reach their high bits.
+                room = min(rig.parameters.capacity // rig.held_bytes(bytes(64)) - 6, 200)
+                crowd = [hosts[place]] * room * (place == NAMES - 1 and names is steps[0])
+                for to in crowd + random.sample([hosts[place], random.choice(hosts), any_address()], 3):
                     frames.append(frame := rig.frame(pair[0], to, size=64))
                     model.on_enqueue(chosen := model.queue_for(pair[0], name_of(to)))
                     queues[chosen].append(with_group_bit(frame, chosen != pair[0]))
