@@ -104,7 +104,8 @@ def any_headers(looped: Looped) -> None:
         for packet in loop.packets[first:]:
             found = [packet[it] for it in ("pkey", "vlan", "ipv6")] + [packet["traffic_class"] >> 2]
             assert found == [options["pkey"], tag, version == 6, options["dscp"]]
-        request, answer = loop.packets[first], loop.packets[-1]
+        # A probe or a resend may follow the last answer.
+        request, answer = loop.packets[first], [it for it in loop.packets[first:] if "msn" in it][-1]
         assert (request["qp"], request["psn"], request["length"]) == (far.number, near.psn, mtu)
         assert (answer["qp"], answer["msn"]) == (near.number, (msn + 1) % (1 << 24))
 
