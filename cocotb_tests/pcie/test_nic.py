@@ -4,9 +4,9 @@ import pytest
 
 from cocotb_tests.runner import run_core
 from rocekit.cores import NIC
-from tests.rocekit.pcie.sizes import SMALL
+from rocekit.verify.mutation.regression import small
 
 
 @pytest.mark.full
 def test_nic():
-    run_core(NIC, NIC.parameters.parse(SMALL.split()))
+    run_core(NIC, small(NIC))

@@ -7,14 +7,16 @@ from rocekit.toolflow.verilog import ZEROED_RAM
 
 _RAM = re.compile(r"^  reg \[(\d+):0\] (\S+ ?) \[(\d+):0\];\n(?!  initial )", re.MULTILINE)
 _MODULE = re.compile(r"^module \\?(\S+) ?\(.*?^endmodule", re.MULTILINE | re.DOTALL)
-_RELATIVE = re.compile(r"marker\w*\.notices$")
-"""PACC and NetCC compare a bit of this RAM with a copy of itself. Any value will do, but X != X is X."""
+_SELF_CHECKED = re.compile(r"(marker\w*\.notices|atomics\.recent\.latest)$")
+"""Any value will do in these RAMs, but X does not. PACC and NetCC compare a bit of theirs with its own copy.
+The endpoint's holds pointers, each of which counts only if the entry that it names points back.
+"""
 
 
 def with_unknown_rams(verilog: str) -> str:
     """Each RAM that would start as zeros is full of X."""
     bare = ZEROED_RAM.sub("", verilog)
-    return _MODULE.sub(lambda it: with_noisy_rams(it[0]) if _RELATIVE.search(it[1]) else it[0], bare)
+    return _MODULE.sub(lambda it: with_noisy_rams(it[0]) if _SELF_CHECKED.search(it[1]) else it[0], bare)
 
 
 def with_noisy_rams(verilog: str) -> str:

@@ -70,6 +70,8 @@ SIZES = {
     "ib_traffic": ("data_bits=64 entries=2 tick_ns=1", "data_bits=512 entries=1024 tick_ns=1024"),
     "ib_tap": ("data_bits=64 records=2", "data_bits=512 snap_bytes=255 records=1001 ethernet=1"),
 }
+# These lack the parts that most of their tests are of: a pool and misses, or a second queue.
+FEW_APPLY = {("controller", "small"): 37, ("switch", "small"): 10}
 
 
 def options(sizes):
@@ -119,9 +121,8 @@ def test_it_passes(rocekit, core, size):
     sizes = dict(zip(["small", "large"], SIZES[core], strict=True)).get(size, "")
     status, report = rocekit("test", core, *options(sizes))
     assert [it for it in report["tests"] if it["failure"]] == [] and status == 0
-    # The smallest controller has no pool and never misses its cache, so most of its tests cannot apply.
-    least = 35 if (core, size) == ("controller", "small") else len(report["tests"]) / 2
-    assert sum(not it["skipped"] for it in report["tests"]) > least
+    least = FEW_APPLY.get((core, size), len(report["tests"]) // 2 + 1)
+    assert sum(not it["skipped"] for it in report["tests"]) >= least
 
 
 @pytest.mark.full

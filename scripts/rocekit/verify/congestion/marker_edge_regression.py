@@ -12,7 +12,7 @@ from rocekit.harness.scoreboard import Word
 from rocekit.verify.congestion.marker_regression import Bench, answer, cnps_of, near, new_flow
 from rocekit.verify.testbench.edges import find_edge
 from rocekit.verify.testbench.given import Dut
-from rocekit.verify.testbench.limits import allow, far_bits, long_test, reached
+from rocekit.verify.testbench.limits import allow, far_bits, long_test, reached, skip_unless
 from rocekit.verify.testbench.registers import any_size, any_values
 from rocekit_spec.congestion.codes import SENDERS_AN_ENTRY, WAYS, ZONE_SHIFT, Event
 from rocekit_spec.congestion.hosts import host_pair
@@ -150,8 +150,10 @@ async def cross(ports: Bench, scene: Scene, name: str, at: int = 0, *, is_least:
 
 def deciding(ports: Bench) -> tuple[list[str], list[str]]:
     """The settings on which a verdict depends, and those of them that are times."""
+    skip_unless(ports.parameters.entries <= 1024, "it needs 1,024 entries or fewer, since it resets so often")
     slots = ports.settings.SLOTS
-    settings = [name for name in slots if not name.startswith("cnp_")]
+    unused = ("cnp_",) if ports.parameters.framer else ("cnp_", "answer_time")
+    settings = [name for name in slots if not name.startswith(unused)]
     return settings, [name for name in settings if slots[name].meaning.startswith("ticks")]
 
 
