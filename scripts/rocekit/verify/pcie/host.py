@@ -84,6 +84,7 @@ class Host:
             self.root, self.block = RootComplex(), self._make_block()
             self.root.make_port().connect(self.block)
         recorded(self._watch_requests())
+        _bear_unknown_data(self.block.rq_sink.bus)
         self._start_soon: Callable[[Coroutine[Any, Any, Any]], Any] = recorded
 
         top = 1 << parameters.address_bits if parameters.address_bits in range(33, 64) else 1 << 31
@@ -264,6 +265,18 @@ def silence(dut: Dut) -> None:
     handshakes = [f"{it}_{'tvalid' if it.startswith('s_') else 'tready'}" for it in _BUSES.values()]
     for name in *handshakes, *(name for name, it in BLOCK_SIGNALS.items() if it.flow is In):
         getattr(dut, name).value = 0
+
+
+def _bear_unknown_data(bus: AxiStreamBus) -> None:
+    """Bytes that a request leaves out may be X, which the model refuses. As noise, any that matter show."""
+    sample = bus.sample
+
+    def resolved(beat: Any) -> None:
+        sample(beat)
+        if not beat.tdata.is_resolvable:
+            beat.tdata = beat.tdata.resolve("random")
+
+    bus.sample = resolved
 
 
 async def _pause(most_ns: int) -> None:
