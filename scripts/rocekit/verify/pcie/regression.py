@@ -11,7 +11,14 @@ from rocekit.verify.endpoint.looped import HURRIED_TICK, Loopback, Looped, any_a
 from rocekit.verify.endpoint.scenarios import SCENARIOS, needs
 from rocekit.verify.pcie.host import Fault, Host, silence
 from rocekit.verify.testbench.given import Dut, given, subject
-from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, reached, skip_unless
+from rocekit.verify.testbench.limits import (
+    PERIOD_PS,
+    allow,
+    bench_test,
+    long_tests,
+    reached,
+    skip_unless,
+)
 from rocekit.verify.testbench.ports import Ports
 from rocekit_boards.pcie import Nic
 from rocekit_boards.verbs import CompletionQueue, QueuePair, Region, Rights, Status
@@ -252,8 +259,7 @@ async def it_works_again_after_a_reset_in_mid_transfer(dut: Dut, by: str) -> Non
     await bridge(lambda: _transfer(_looped(bench.start())))()
 
 
-@cocotb.parametrize(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
-@long_test
+@long_tests(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
 async def the_driver_runs(dut: Dut, scenario: str) -> None:
     bench = Bench(dut)
     needs(bench.parameters, scenario)

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,11 @@ def bench_test(function: _Test) -> Any:
 def long_test(function: _Test) -> Any:
     """As ``bench_test``, but ``scripts/test`` runs it only with ``--full``."""
     return None if subject().is_brief else bench_test(function)
+
+
+def long_tests(**options: Sequence[object]) -> Callable[[_Test], Any]:
+    """A ``long_test`` for each of those values, as ``cocotb.parametrize`` gives."""
+    return lambda function: (test := long_test(function)) and cocotb.parametrize(**options)(test)
 
 
 def allow(cycles: int) -> None:
