@@ -60,7 +60,9 @@ class Recorder:
         handshake = ["tvalid"] if port.is_monitor else ["tvalid", "tready"]
         if not all(getattr(self.dut, f"{port.prefix}_{it}").value for it in handshake):
             return
-        word = sum(int(getattr(self.dut, name).value) << low for name, low, _ in port.signals)
+        # Bytes that a beat leaves out may be X.
+        values = ((getattr(self.dut, name).value.resolve("zeros"), low) for name, low, _ in port.signals)
+        word = sum(int(value) << low for value, low in values)
         self._open[port.name].append((self._cycle, word))
         describe, layout = self.describers[port.name], port.layout
         if not port.is_frames:
