@@ -9,7 +9,7 @@ from typing import Self
 
 from rocekit.congestion.scoreboard import MarkerEvent, check_marker, marker_events, marker_verdicts
 from rocekit.harness.scoreboard import Word
-from rocekit.verify.congestion.marker_regression import Bench, answer, cnps_of, near, new_flow
+from rocekit.verify.congestion.marker_regression import Bench, answer, answer_to, cnps_of, near, new_flow
 from rocekit.verify.testbench.edges import find_edge
 from rocekit.verify.testbench.given import Dut
 from rocekit.verify.testbench.limits import allow, far_bits, long_test, reached, skip_unless
@@ -41,11 +41,6 @@ class Scene:
         events, (kind, now, word) = list(self.events), self.events[at]
         events[at] = kind, now, word | {name: value}
         return replace(self, events=events)
-
-
-def answer_to(packet: Word) -> Word:
-    hosts = {"src_ip": packet["dst_ip"], "dst_ip": packet["src_ip"]}
-    return hosts | {"dst_qp": packet["src_qp"], "psn": packet["psn"]}
 
 
 def draw_scene(ports: Bench, silence: int) -> Scene:
@@ -183,7 +178,7 @@ async def each_time_in_scenes_that_depend_on_it(dut: Dut) -> None:
         scene = vary(ports, draw_scene(ports, 0))
         foretold = zip(scene.events, itertools.accumulate(scene.gaps, initial=0), strict=False)
         sketch = replace(scene, events=[(kind, now, word) for (kind, _, word), now in foretold])
-        allow(0)
+        allow(0)  # Simulated time stands still while the model sifts, which is no stall.
         for name, is_least in wanted:
             if edges[name, is_least] < 4 and edge_of(ports, sketch, name, is_least=is_least) is not None:
                 played = replace(scene, events=await play(ports, scene, len(scene.events)))

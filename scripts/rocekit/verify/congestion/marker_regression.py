@@ -81,8 +81,13 @@ def new_flow(row: int | None = None, **changes: int) -> Word:
     return flow | {"dst_qp": qp, "told": random.getrandbits(1)} | changes
 
 
+def answer_to(packet: Word) -> Word:
+    hosts = {"src_ip": packet["dst_ip"], "dst_ip": packet["src_ip"]}
+    return hosts | {"dst_qp": packet["src_qp"], "psn": packet["psn"]}
+
+
 def answer(ports: Bench, flow: Word, psn: int) -> None:
-    ports.push("answer", src_ip=flow["dst_ip"], dst_ip=flow["src_ip"], dst_qp=flow["src_qp"], psn=psn)
+    ports.push("answer", **answer_to(flow | {"psn": psn}))
 
 
 def set_up(ports: Bench, flow: Word, request: int, *, sender_asks: int = True) -> None:

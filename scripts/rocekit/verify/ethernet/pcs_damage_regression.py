@@ -3,7 +3,7 @@
 import random
 
 from rocekit.verify.ethernet import line
-from rocekit.verify.ethernet.pcs_regression import LOCAL_FAULT, SHORTEST, Bench
+from rocekit.verify.ethernet.pcs_regression import SHORTEST, Bench
 from rocekit.verify.ethernet.peer import delayed
 from rocekit.verify.testbench.given import Dut, given
 from rocekit.verify.testbench.limits import allow, long_test, skip_unless
@@ -47,10 +47,7 @@ async def any_wrong_bit_of_a_column_is_encoded_as_in_the_model(dut: Dut) -> None
     columns = [far_off(it, 72, _DAMAGE * (it >> 64 > 0)) for it in _every_kind()] + _idles(1)
     await bench.line.send(columns)
     await bench.ports.cycles(12)
-    first = Reception(bench.lanes, bench.spacing).cycles[0] - 1
-    cycles = [at for at in range(first + 1, len(bench.lanes[0])) if (at - first) % bench.spacing]
-    scrambler, encoder, idle = Scrambler(), Encoder(), Encoder().encode(IDLE_COLUMN)
-    sent = [scrambler.descramble(lane[at]) for at in cycles for lane in bench.lanes][1:]
+    sent, encoder, idle = bench.sent_blocks(), Encoder(), Encoder().encode(IDLE_COLUMN)
     assert [it for it in sent if it != idle] == [it for it in map(encoder.encode, columns) if it != idle]
 
 
@@ -67,8 +64,7 @@ async def any_wrong_bit_of_a_block_is_decoded_as_in_the_model(dut: Dut) -> None:
             is_hit = lead < at < len(lane) - tail and block & 3 == coding.CONTROL_HEADER
             lane[at] = redo.scramble(block ^ far_off(0, 64, _DAMAGE * is_hit) << 2)
     await bench.play(lanes, left=80)
-    wanted = line.busy(Reception(lanes, bench.spacing).columns[1:])
-    assert [it for it in line.busy(bench.received) if it != LOCAL_FAULT] == wanted
+    bench.check_received(Reception(lanes, bench.spacing))
 
 
 @long_test
@@ -91,8 +87,7 @@ async def each_lane_carries_each_other_at_each_offset(dut: Dut) -> None:
             for it, own in zip(order, offsets, strict=True)
         ]
         await bench.play(late, left=60)
-        wanted = line.busy(Reception(lanes, spacing).columns[1:])
-        assert [it for it in line.busy(bench.received) if it != LOCAL_FAULT] == wanted
+        bench.check_received(Reception(lanes, spacing))
         assert [await bench.ports.read(f"bip_errors_{it}") for it in range(LANES)] == [
             wrong[it] for it in order
         ]
@@ -135,7 +130,7 @@ async def a_high_error_rate_ends_with_the_next_window(dut: Dut) -> None:
     start = (bench.lock_markers + 2) * bench.spacing
     allow(start + 8 * window)
     lanes = transmit(_idles(start + 8 * window), bench.spacing)
-    bench.to_play += map(list, zip(*lanes, strict=True))
+    bench.to_play += zip(*lanes, strict=True)
     await bench.until_left(len(lanes[0]) - start)
     returns = []
     for _ in range(3):

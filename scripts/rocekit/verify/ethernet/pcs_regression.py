@@ -76,6 +76,16 @@ class Bench:
             words = self.to_play.popleft() if self.to_play else []
             self.dut.rx_lanes.value = sum(word << 66 * number for number, word in enumerate(words))
 
+    def sent_blocks(self) -> list[int]:
+        """Descrambled, from the first marker on, without the markers."""
+        first, scrambler = Reception(self.lanes, self.spacing).cycles[0] - 1, blocks.Scrambler()
+        cycles = [at for at in range(first + 1, len(self.lanes[0])) if (at - first) % self.spacing]
+        return [scrambler.descramble(lane[at]) for at in cycles for lane in self.lanes][1:]
+
+    def check_received(self, model: Reception) -> None:
+        """Idles and local faults aside, which the core adds by itself."""
+        assert [it for it in line.busy(self.received) if it != LOCAL_FAULT] == line.busy(model.columns[1:])
+
     async def play(self, lanes: Sequence[Sequence[int]], left: int = 0) -> None:
         self.to_play += zip(*lanes, strict=True)
         await self.until_left(left)
@@ -109,10 +119,7 @@ async def sends_what_the_model_encodes(dut: Dut) -> None:
     heard = Reception(bench.lanes, bench.spacing)
     assert heard.markers >= 12 and heard.bad_markers == heard.bip_errors == 0
 
-    scrambler, encoder = blocks.Scrambler(), Encoder()
-    first = heard.cycles[0] - 1
-    cycles = [at for at in range(first + 1, len(bench.lanes[0])) if (at - first) % bench.spacing]
-    sent = [scrambler.descramble(lane[at]) for at in cycles for lane in bench.lanes][1:]
+    sent, encoder = bench.sent_blocks(), Encoder()
     wanted = [encoder.encode(it) for it in columns]
     idle = vectors.SAMPLE_BLOCKS[0]
     assert [it for it in sent if it != idle] == [it for it in wanted if it != idle]
@@ -146,7 +153,7 @@ async def receives_what_the_model_decodes(dut: Dut, rx_ps: int) -> None:
     delays = random.sample([30, 30 + MAX_SKEW_BITS, *random.sample(range(30, MAX_SKEW_BITS), 2)], 4)
     await bench.play([delayed(lanes[n], delay) for n, delay in zip(order, delays, strict=True)], left=80)
     assert bench.received[8] == LOCAL_FAULT
-    assert [it for it in line.busy(bench.received) if it != LOCAL_FAULT] == line.busy(model.columns[1:])
+    bench.check_received(model)
     read = bench.ports.read
     assert await read("lane_map") == sum(lane << 2 * n for n, lane in enumerate(order))
     assert sum([await read(f"bip_errors_{lane}") for lane in range(4)]) == model.bip_errors > 0

@@ -59,6 +59,10 @@ class OneSender(Bench):
         self.push("work", connection=1, opcode=work, length=length, cookie=cookie, **fields)
         return (await self.take("progress", "refused", "failure"))[-1]
 
+    def grant(self, count: int, connection: int = 1) -> None:
+        for _ in range(count):
+            self.push("grant", connection=connection)
+
     async def drain(self, *names: str) -> list[Any]:
         """Grant until there is nothing to send."""
         sent: list[Any] = []

@@ -41,10 +41,6 @@ class Timed(OneSender):
         chain = range(_HIT + _STEP, _HIT + _STEP + len(times) - 1)
         assert times == [_HIT, *chain], f"{what} took the cycles {times}"
 
-    def grant(self, count: int, connection: int = 1) -> None:
-        for _ in range(count):
-            self.push("grant", connection=connection)
-
 
 @long_test
 async def packets_of_each_kind_form_a_chain(dut: Dut) -> None:

@@ -99,16 +99,14 @@ async def reports_of_several_pages_wait_together(dut: Dut) -> None:
         first = random.getrandbits(24) // size * size
         await bench.open(1, half=Half.SENDER, psn=first)
         await bench.post(Work.WRITE, 256 * size * pages)
-        for _ in range(size * pages):
-            bench.push("grant", connection=1)
+        bench.grant(size * pages)
         for _ in range(24):
             base = first + size * random.randrange(pages) & PSN_MASK
             lost = random.choice([1 << random.randrange(size), random.getrandbits(min(size, 4))])
             await bench.settle()
             await bench.hear(AckKind.SACK, first, base=base, lost=lost)
             most = max(most, sum(map(bool, bench.model.sender(1).pending.masks)))
-            for _ in range(random.choice([0, 0, 1, 2, 4])):
-                bench.push("grant", connection=1)
+            bench.grant(random.choice([0, 0, 1, 2, 4]))
         await bench.take("send", "psn")
         await bench.drain("psn")
     reached(most == min(places, pages), "a report in every place")
