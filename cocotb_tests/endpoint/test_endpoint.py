@@ -8,6 +8,7 @@ from cocotb.task import bridge
 
 from cocotb_tests.runner import run_core
 from rocekit.cores import ENDPOINT
+from rocekit.verify.endpoint.regression import Bench
 from rocekit.verify.regressions import REGRESSIONS
 from rocekit.verify.testbench.limits import bench_test
 from tests.rocekit.endpoint.sizes import NARROW, NARROW_VERBS
@@ -18,8 +19,6 @@ OPTIONAL = "lists_in_scattered_pages_and_inline_data_arrive_through_loss", "an_a
 
 @bench_test
 async def the_example_runs_unchanged(dut):
-    from rocekit.verify.endpoint.regression import Bench  # A regression loads only in a simulator.
-
     bench = Bench(dut)
     await bench.reset()
     device = await bridge(bench.device)()

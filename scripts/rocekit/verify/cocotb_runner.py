@@ -35,6 +35,7 @@ SIMULATORS = {"icarus": ("iverilog",), "verilator": ("verilator", "c++", "make")
 """The tools that each needs."""
 WAVES, LOG = "waves.fst", "simulation.log"
 NOT_REACHED, DIED = "the stimulus did not reach", "the simulator died"
+LEFT_OUT = "it is long, and this run is brief"
 
 _DRAWS, _SEEDS_APART = 4, 1000
 _PACKAGES = ("cocotb", "cocotb_bus", "cocotbext.axi", "cocotbext.eth", "cocotbext.pcie", "pytest", "scapy")
@@ -146,7 +147,7 @@ class CocotbRunner:
                     outcome, failure=f"with {_DRAWS} seeds, {outcome.skipped}", skipped=None
                 )
             outcomes[at] = outcome
-        return outcomes
+        return [it for it in outcomes if it.skipped != LEFT_OUT]
 
     def list_tests(self, modules: Sequence[str], subject: Subject) -> list[str]:
         """The names that the outcomes would have."""

@@ -50,7 +50,7 @@ def draw_scene(ports: Bench, silence: int) -> Scene:
     flows = [new_flow(told=random.random() < 0.5) for _ in range(random.choice([2, 3, 5, 8, 20]))]
     period, share = random.randint(16, 40) * pace, any_size(16) | 256
     load, cost = size * period / pace, size * 4096 / pace / len(flows) * share / 65_536
-    times = [name for name, slot in slots.items() if slot.meaning.startswith("ticks")]
+    times = [name for name, slot in slots.items() if slot.unit == "ticks"]
     values: dict[str, float] = {name: uniform(16, 50 * pace) for name in times}
     values |= {name: uniform(16, 20 * pace) for name in ("span", "hold_off", "cut_period")}
     values |= {"period": period, "max_age": uniform(40, 200) * pace, "hold_until": uniform(30, 90) * pace}
@@ -149,7 +149,7 @@ def deciding(ports: Bench) -> tuple[list[str], list[str]]:
     slots = ports.settings.SLOTS
     unused = ("cnp_",) if ports.parameters.framer else ("cnp_", "answer_time")
     settings = [name for name in slots if not name.startswith(unused)]
-    return settings, [name for name in settings if slots[name].meaning.startswith("ticks")]
+    return settings, [name for name in settings if slots[name].unit == "ticks"]
 
 
 @long_test

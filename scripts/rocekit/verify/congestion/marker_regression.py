@@ -187,7 +187,7 @@ async def any_values_in_the_registers(dut: Dut) -> None:
     """Times are of one scale in each round, or nothing would be due. Queues keep near the thresholds."""
     ports = Bench(dut)
     slots = ports.settings.SLOTS
-    times = [name for name, slot in slots.items() if slot.meaning.startswith("ticks")]
+    times = [name for name, slot in slots.items() if slot.unit == "ticks"]
     for scale in [40, 60, 100, 200] * 4 + [1500]:
         raw = any_values(slots)
         raw |= {name: min(random.randint(16, scale), (1 << slots[name].width) - 1) for name in times}

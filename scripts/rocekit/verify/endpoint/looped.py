@@ -1,6 +1,7 @@
 """One endpoint under cocotb, whose frames come back to it, in the place of a ``Simulation`` of two."""
 
 import random
+from collections.abc import Callable
 from typing import Any, cast
 
 from cocotb.task import resume
@@ -15,6 +16,7 @@ from rocekit_boards.verbs.bus import Bus
 from rocekit_boards.verbs.path import parse_ip, parse_mac
 from rocekit_sim.model.wire.framer import build_frame
 from rocekit_sim.model.wire.parser import parse_frame
+from rocekit_spec.flow.parameters import WIRE_OVERHEAD
 from rocekit_spec.headers import udp_offset
 
 HURRIED_TICK = 4
@@ -24,7 +26,8 @@ HURRIED_TICK = 4
 class Loopback:
     """It loses the frames whose numbers are in ``lost``, and others by the chances of its ``link``.
 
-    Once it has the ``local`` addresses, each RoCE frame must be the model's, and ``packets`` gets its header.
+    Once it has the ``local`` addresses, each RoCE frame must be the model's, and ``packets`` gets its header,
+    with its ``tick`` and ``wire_bytes``. ``alter`` then gives the fields that are to change on the way.
     """
 
     def __init__(self, ports: Ports) -> None:
@@ -32,6 +35,7 @@ class Loopback:
         self.frames, self.lost, self.link = 0, set[int](), Link()
         self.local: Word = {}
         self.packets: list[Word] = []
+        self.alter: Callable[[Word], Word] | None = None
         self.forget()
         ports.watchers.append(self._see)
 
@@ -56,7 +60,7 @@ class Loopback:
         if self._ports.streams["tx"].layout.get(beat, "last"):
             (frame,), self._beats = from_beats(self._width, self._beats), []
             if self.local and not frame.is_bad:
-                self._check(frame.data)
+                frame = Frame(self._pass(frame.data))
             if self.frames not in self.lost and random.random() >= self.link.loss:
                 self._carry(frame)
             self.frames += 1
@@ -68,13 +72,14 @@ class Loopback:
         if random.random() >= self.link.reordering:
             self.release()
 
-    def _check(self, frame: bytes) -> None:
+    def _pass(self, frame: bytes) -> bytes:
         outcome, header, payload = parse_frame(self.local, frame)
         assert outcome == "rx_packets", f"it sent a frame that counts as {outcome}"
         at = udp_offset(bool(header["has_vlan"]), bool(header["ipv6"]))
         header |= {"peer_mac": self.local["mac"], "source_port": int.from_bytes(frame[at : at + 2])}
         assert frame == build_frame(self.local, header, payload)
-        self.packets.append(header)
+        self.packets.append(header | {"tick": self._ports.ticks, "wire_bytes": len(frame) + WIRE_OVERHEAD})
+        return build_frame(self.local, header | self.alter(header), payload) if self.alter else frame
 
 
 class Looped:

@@ -13,7 +13,7 @@ from rocekit.verify.endpoint.looped import HURRIED_TICK, Loopback, Looped, any_a
 from rocekit.verify.endpoint.scenarios import SCENARIOS, needs
 from rocekit.verify.testbench.frames import FrameMonitor, push_frame
 from rocekit.verify.testbench.given import Dut, given
-from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, long_tests, skip_unless
+from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, skip_unless
 from rocekit.verify.testbench.ports import Ports
 from rocekit.verify.testbench.registers import check_registers
 from rocekit_boards.verbs import CompletionQueue, Device, QueuePair, Region, Rights, Span
@@ -190,7 +190,8 @@ async def an_armed_queue_gives_one_event(dut: Dut) -> None:
     assert [it["queue"] for it in bench.ports.fields("event")] == [queue]
 
 
-@long_tests(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@cocotb.parametrize(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@long_test
 async def the_driver_runs(dut: Dut, scenario: str) -> None:
     bench = Bench(dut)
     needs(bench.parameters, scenario)

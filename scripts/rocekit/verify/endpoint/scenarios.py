@@ -7,6 +7,7 @@ from typing import Any
 
 from rocekit.endpoint.simulation import Link
 from rocekit.harness.beats import Frame
+from rocekit.verify.endpoint import network_scenarios
 from rocekit.verify.endpoint.looped import HURRIED_TICK, Looped
 from rocekit.verify.endpoint.mixes import EVERYTHING, Mix, progress
 from rocekit.verify.endpoint.scatter import scatter
@@ -26,6 +27,8 @@ def needs(sizes: EndpointParameters, scenario: str) -> None:
     least = {"connections": 4, "regions": 4, "address_bits": 21} if scenario.endswith("mix") else {}
     if scenario == "scattered_work":
         least = {"regions": 8, "address_bits": 21}
+    if scenario == "good_paths_are_used_again":
+        least = {"path_selection": 1}
     for name, value in least.items():
         skip_unless(getattr(sizes, name) >= value, f"it needs {name} of {value} or more")
 
@@ -161,5 +164,18 @@ def violations(looped: Looped) -> None:
 
 
 SCENARIOS = {
-    it.__name__: it for it in (any_headers, violations, clean_mix, rough_mix, troubled_mix, scattered_work)
+    it.__name__: it
+    for it in (
+        any_headers,
+        violations,
+        clean_mix,
+        rough_mix,
+        troubled_mix,
+        scattered_work,
+        network_scenarios.cnps_set_the_rate,
+        network_scenarios.marks_draw_cnps,
+        network_scenarios.lcc_measures_and_obeys,
+        network_scenarios.good_paths_are_used_again,
+        network_scenarios.it_gives_up_after_its_retries,
+    )
 }

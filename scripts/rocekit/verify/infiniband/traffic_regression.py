@@ -3,10 +3,12 @@
 import random
 from collections.abc import Sequence
 
+import cocotb
+
 from rocekit.infiniband.driver import traffic_setup
 from rocekit.verify.infiniband import port_rules, reference, stimulus
 from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import bench_test, far_bits, long_test, long_tests, reached
+from rocekit.verify.testbench.limits import bench_test, far_bits, long_test, reached
 from rocekit.verify.testbench.ports import Ports
 from rocekit.verify.testbench.registers import any_size, check_counters, check_registers, far_off
 from rocekit.verify.testbench.resets import check_resets
@@ -167,7 +169,8 @@ async def any_spacing_holds_back_its_entry(dut: Dut) -> None:
         assert {it["spacing"] for it in ports.fields("trace")} == {spacing}
 
 
-@long_tests(period=[20, 1 << 30])
+@cocotb.parametrize(period=[20, 1 << 30])
+@long_test
 async def psns_laps_and_time_count_far(dut: Dut, period: int) -> None:
     """It runs unwatched, and is looked at now and then."""
     ports, width = Ports(dut), given(TrafficParameters).data_bits

@@ -15,7 +15,7 @@ from rocekit.verify.testbench.limits import (
     PERIOD_PS,
     allow,
     bench_test,
-    long_tests,
+    long_test,
     reached,
     skip_unless,
 )
@@ -259,7 +259,8 @@ async def it_works_again_after_a_reset_in_mid_transfer(dut: Dut, by: str) -> Non
     await bridge(lambda: _transfer(_looped(bench.start())))()
 
 
-@long_tests(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@cocotb.parametrize(scenario=[cocotb.Param(it, it) for it in SCENARIOS])
+@long_test
 async def the_driver_runs(dut: Dut, scenario: str) -> None:
     bench = Bench(dut)
     needs(bench.parameters, scenario)

@@ -7,10 +7,12 @@ import itertools
 import random
 from typing import Self
 
+import cocotb
+
 from rocekit.verify.sack.receiver_regression import FIXED
 from rocekit.verify.sack.sender_regression import OneSender
 from rocekit.verify.testbench.given import Dut
-from rocekit.verify.testbench.limits import allow, long_test, long_tests
+from rocekit.verify.testbench.limits import allow, long_test
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import AckKind, Half, Work
 
@@ -118,7 +120,8 @@ async def two_connections_do_not_delay_each_other(dut: Dut) -> None:
         assert await bench.time("placement") == [_HIT, _HIT + 1]
 
 
-@long_tests(half=list(Half))
+@cocotb.parametrize(half=list(Half))
+@long_test
 async def a_miss_costs_one_fetch_and_spares_a_busy_connection(dut: Dut, half: Half) -> None:
     bench = await Timed.ready(dut)
     bench.needs_misses(half)

@@ -5,10 +5,12 @@ import random
 from collections import Counter
 from functools import partial
 
+import cocotb
+
 from rocekit.verify.sack.ports import Bench
 from rocekit.verify.sack.sender_regression import OneSender
 from rocekit.verify.testbench.given import Dut
-from rocekit.verify.testbench.limits import allow, long_test, long_tests, reached, skip_unless
+from rocekit.verify.testbench.limits import allow, long_test, reached, skip_unless
 from rocekit.verify.testbench.registers import any_size
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import MAX_MESSAGE_BYTES, PROBE_OPCODE, AckKind, Action, Half, State, Work
@@ -112,7 +114,8 @@ async def reports_of_several_pages_wait_together(dut: Dut) -> None:
     reached(most == min(places, pages), "a report in every place")
 
 
-@long_tests(half=list(Half))
+@cocotb.parametrize(half=list(Half))
+@long_test
 async def a_fetch_waits_for_the_write_back_of_its_context(dut: Dut, half: Half) -> None:
     """While no write is answered, connections are changed, evicted and wanted again."""
     bench = await Bench.started(dut)
@@ -193,7 +196,8 @@ async def reads_of_any_length(dut: Dut) -> None:
         assert await bench.hear(AckKind.ACK, first + packets, msn=1, tracked=1) == (1, 0, 0)
 
 
-@long_tests(half=list(Half))
+@cocotb.parametrize(half=list(Half))
+@long_test
 async def no_place_in_a_queue_is_lost(dut: Dut, half: Half) -> None:
     """Events wait behind a miss until the core is full. It must take as many each time."""
     bench = await Bench.started(dut)
@@ -212,7 +216,8 @@ async def no_place_in_a_queue_is_lost(dut: Dut, half: Half) -> None:
     assert len(taken) == 1 and 16 <= min(taken) < 100
 
 
-@long_tests(half=list(Half))
+@cocotb.parametrize(half=list(Half))
+@long_test
 async def four_lost_contexts_are_each_remembered(dut: Dut, half: Half) -> None:
     """The quarantine has that many places. Their write-backs always fail, so they stay in it."""
     bench, broken = Bench(dut), set[tuple[str, int]]()

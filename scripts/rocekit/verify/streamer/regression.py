@@ -4,15 +4,19 @@ from random import Random
 
 import cocotb
 
+from rocekit.harness.scoreboard import Word
 from rocekit.streamer.hostile import hostile_frames
 from rocekit.streamer.server import Server
+from rocekit.verify.congestion.reaction import Reaction
 from rocekit.verify.streamer.rig import TICK_CYCLES, Rig
 from rocekit.verify.streamer.stimulus import Beat, source_frame
 from rocekit.verify.testbench.given import Dut, seeded
-from rocekit.verify.testbench.limits import bench_test, skip_unless
+from rocekit.verify.testbench.limits import bench_test, long_test, skip_unless
 from rocekit_sim.model.streamer.datagrams import split_tag
 from rocekit_sim.model.streamer.segmenter import Message, Segmenter
-from rocekit_spec.headers import FRAME_OVERHEAD
+from rocekit_sim.model.wire.parser import parse_frame
+from rocekit_spec.flow.parameters import WIRE_OVERHEAD
+from rocekit_spec.headers import FRAME_OVERHEAD, PROBE_OPCODE
 from rocekit_spec.sack.codes import Failure
 from rocekit_spec.streamer.parameters import SPARE, StreamerParameters
 from rocekit_spec.streamer.protocol import Datagram
@@ -231,6 +235,57 @@ async def a_cnp_halves_its_rate(dut: Dut) -> None:
         rig.inject(server.packet(opcode=Opcode.CNP))
     await rig.run(100)
     assert await rig.ports.read("cnps") == 2
+
+
+@long_test
+async def cnps_set_its_rate_as_the_model_does(dut: Dut) -> None:
+    rig, random, reaction = Rig(dut), seeded(), Reaction()
+    parameters = rig.parameters
+    skip_unless(not parameters.drop or parameters.buffer_bytes >= 1 << 17, "it needs drop=0, or 128 KB")
+    server = _server(rig, random, mtu=256, slots=1024 if parameters.message_bytes < 1 << 14 else 8)
+    await rig.reset(server)
+    await rig.ports.write(**reaction.settings)
+    await rig.connect()
+    rig.feed(_whole(random, parameters, reaction.most_bytes // parameters.beat_bytes))
+    await rig.until(lambda: len(rig.sent) > 12)
+    cnps = []
+    for wait in reaction.waits:
+        rig.inject(server.packet(opcode=Opcode.CNP))
+        cnps.append(rig.ports.ticks)
+        await rig.run(wait * TICK_CYCLES)
+    packets = zip(rig.sent_at, rig.sent, strict=True)
+    reaction.check(cnps, [(tick, len(it) + WIRE_OVERHEAD) for tick, it in packets if len(it) > 256])
+
+
+@long_test
+async def resends_only_what_was_lost_and_probes_for_a_lost_tail(dut: Dut) -> None:
+    """In ``sack`` mode. The packet that ends a flight asks for an ACK, and a probe comes before a timeout."""
+    rig, random = Rig(dut), seeded()
+    parameters, model = rig.parameters, Segmenter(rig.parameters)
+    server = _server(rig, random, sack=True, mtu=256, slots=32)
+    await rig.reset(server)
+    await rig.ports.write(timeout=10)
+    await rig.connect()
+    count, local = min(parameters.message_bytes // 256, 4), {"mac": server.mac, "ipv4": server.ipv4}
+    requests, doomed = list[Word](), list[int]()
+
+    def passes(frame: bytes, is_outbound: bool) -> bool:
+        header = parse_frame(local, frame).header if is_outbound else {}
+        if not header.get("placed"):
+            return True
+        requests.append(header)
+        return len(requests) not in doomed
+
+    rig.passes = passes
+    for lost in 0, count, random.randint(1, count), count:
+        requests.clear()
+        doomed[:] = [lost]
+        await _deliver(rig, model, [_whole(random, parameters, count * 256 // parameters.beat_bytes)])
+        flight, later = requests[:count], requests[count:]
+        resent = [it["psn"] for it in later if it["opcode"] != PROBE_OPCODE]
+        assert flight[-1]["ack_request"] and resent == [flight[lost - 1]["psn"]] * bool(lost)
+        assert lost < count or later[0]["opcode"] == PROBE_OPCODE
+    assert [await rig.ports.read(it) for it in ("sent", "resent")] == [4 * count, 3]
 
 
 @bench_test

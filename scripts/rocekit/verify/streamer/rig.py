@@ -21,7 +21,10 @@ _FULL_RATE = 1 << 22
 
 
 class Rig:
-    """``sent`` has every frame that the streamer has sent. ``passes`` may lose one, from either side."""
+    """``sent`` has every frame that the streamer has sent, and ``sent_at`` its tick.
+
+    ``passes`` may lose one, from either side.
+    """
 
     def __init__(self, dut: Dut) -> None:
         self.parameters, self.ports = given(StreamerParameters), Ports(dut, tick_every=TICK_CYCLES)
@@ -35,6 +38,7 @@ class Rig:
         await self.ports.reset()
         self._beats.clear()
         self.server, self.sent, self.spoilt = server, list[bytes](), 0
+        self.sent_at: list[int] = []
         self.loss, self.jitter = 0.0, 0
         self.passes: Callable[[bytes, bool], bool] = lambda frame, is_outbound: True
         self._flying: list[tuple[int, float, bool, bytes]] = []
@@ -97,5 +101,6 @@ class Rig:
             (frame,) = from_beats(self.parameters.width, self._beats)
             self._beats.clear()
             self.sent.append(frame.data)
+            self.sent_at.append(ports.ticks)
             self.spoilt += frame.is_bad
             self._carry(frame.data, True)

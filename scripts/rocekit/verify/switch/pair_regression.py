@@ -69,13 +69,13 @@ class Pair(Rig):
             self.send(self.src, frame)
         await self.settle(20 + 4 * min(len(frames), 20))
 
-    async def next_advice(self) -> bytes:
-        def advice() -> list[bytes]:
-            return [it for it in self.control[self.src] if it.startswith(feedback.ADDRESS)]
+    def advice(self) -> list[bytes]:
+        return [it for it in self.control[self.src] if it.startswith(feedback.ADDRESS)]
 
-        self.control[self.src].clear()
-        await self.ports.until(advice, 3 * self.cycles_in(self.parameters.interval_ns))
-        return advice()[0]
+    async def next_advice(self) -> bytes:
+        count, limit = len(self.advice()), 3 * self.cycles_in(self.parameters.interval_ns)
+        await self.ports.until(lambda: len(self.advice()) > count, limit)
+        return self.advice()[count]
 
 
 @long_test
@@ -222,6 +222,9 @@ async def names_each_congested_destination_and_gives_a_rate(dut: Dut) -> None:
         await rig.ports.idle(2 * rig.cycles_in(sizes.interval_ns))
         # A frame that finds its queue calm ends its name.
         assert rig.control[rig.src][-1][18:] == b"\xff" * 24 + bytes(18)
+        await rig.ports.write(cures=0)
+        await rig.ports.idle(2 * rig.cycles_in(sizes.interval_ns))
+        assert await rig.counts(rig.src, "feedback_sent") == [len(rig.advice())]
 
 
 @long_test

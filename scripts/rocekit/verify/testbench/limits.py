@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import signal
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import cocotb
 import pytest
 from cocotb.triggers import Timer
 
-from rocekit.verify.cocotb_runner import NOT_REACHED
+from rocekit.verify.cocotb_runner import LEFT_OUT, NOT_REACHED
 from rocekit.verify.testbench.checkers import check_buses
 from rocekit.verify.testbench.given import Dut, subject
 
@@ -47,12 +47,13 @@ def bench_test(function: _Test) -> Any:
 
 def long_test(function: _Test) -> Any:
     """As ``bench_test``, but ``scripts/test`` runs it only with ``--full``."""
-    return None if subject().is_brief else bench_test(function)
 
+    @functools.wraps(function)
+    async def unless_brief(dut: Dut, **options: object) -> None:
+        skip_unless(not subject().is_brief, LEFT_OUT)
+        await function(dut, **options)
 
-def long_tests(**options: Sequence[object]) -> Callable[[_Test], Any]:
-    """A ``long_test`` for each of those values, as ``cocotb.parametrize`` gives."""
-    return lambda function: (test := long_test(function)) and cocotb.parametrize(**options)(test)
+    return bench_test(unless_brief)
 
 
 def allow(cycles: int) -> None:
