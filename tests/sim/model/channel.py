@@ -62,6 +62,7 @@ class Line:
         timeout=8,
         selective=False,
         orders_reads=False,
+        overlapping=False,
         delay_ns=6000,
         drops=lambda now, frame: False,
     ):
@@ -75,7 +76,7 @@ class Line:
         self.random = random.Random(seed)
         self.loss, self.repeats, self.jitter, self.not_ready = loss, repeats, jitter_ns * 1000, not_ready
         self.delay, self.drops, self.log = delay_ns * 1000, drops, []
-        self.orders_reads = orders_reads
+        self.orders_reads, self.overlapping = orders_reads, overlapping
         self.tick = self.parameters.tick_ns * 1000
         self.events, self.order = [], itertools.count()
         self.now = self.reverse_free = self.finished = 0
@@ -156,7 +157,7 @@ class Line:
             resent,
             span,
             admission,
-            is_read and self.orders_reads,
+            self.overlapping or (is_read and self.orders_reads),
         )
         if is_read and result.verdict in (Verdict.ACCEPTED, Verdict.DUPLICATE):
             sizes = [min(piece.length - index * MTU, MTU) for index in range(span)]

@@ -9,7 +9,7 @@ from rocekit_sim.model.sack.port import Port
 from rocekit_sim.model.sack.sender import Sender
 from rocekit_spec.sack.codes import LAST_AGE, PROBED_AGE, PROBED_RETRIES, AckKind, SendKind, Work
 from rocekit_spec.sack.parameters import ControllerParameters, ControllerSettings
-from tests.sim.model.channel import MTU, US, Line, first_copies
+from tests.sim.model.channel import MTU, US, Line, first_copies, outage
 
 
 def sender_with(packets, *, sack=True, window=1024, **settings):
@@ -164,3 +164,24 @@ def test_the_packet_that_fills_the_congestion_window_asks_for_an_ack(sack):
         (SendKind.RESEND, False),
         (SendKind.RESEND, True),
     ]
+
+
+MESSAGES = [(Work.WRITE, 65_536)] * 32
+LOSSLESS_US = 472
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize(
+    ("start", "length"), [(100, 30), (100, 100), (100, 200), (100, 300), (100, 1000), (250, 222), (440, 32)]
+)
+def test_an_outage_costs_little_more_than_its_length(start, length, overlapping):
+    line = Line(MESSAGES, overlapping=overlapping, drops=outage(start, start + length)).run()
+    line.assert_delivered_once()
+    assert line.finished / US - LOSSLESS_US - length < 100
+
+
+def test_a_lost_request_for_the_rest_costs_no_more_than_a_window():
+    loses_data, loses_rest = first_copies(SendKind.NEW, 1100), first_copies(AckKind.SACK_REST, 1100)
+    line = Line(MESSAGES, overlapping=True, drops=lambda *it: loses_data(*it) or loses_rest(*it)).run()
+    line.assert_delivered_once()
+    assert len(line.frames(AckKind.SACK_REST)) == 2 and line.finished / US - LOSSLESS_US < 270

@@ -40,7 +40,8 @@ def classify(m: Module, s: Classified, parameters: ControllerParameters, now: Va
     """Stage 2. Returns the first unknown PSN after this step, should a follower be let through behind it."""
     context, packet, phase, near = s.context, s.event.packet, s.step.scratch.phase, parameters.near_bits
     psn, behind, in_window = packet.psn[:near], s.distance[-1], s.distance[near - 1 :] == 0
-    is_known = in_window & wrap(psn - s.unknown, near)[-1]
+    jump = wrap(psn - s.unknown, near)
+    is_known = in_window & jump[-1]
     data = s.live & ~s.is_probe
     s.old = data & behind
     s.in_slot = data & is_known
@@ -53,7 +54,9 @@ def classify(m: Module, s: Classified, parameters: ControllerParameters, now: Va
     s.probe_is_current = s.probed & ~behind
 
     s.reaching = s.live & context.sack & ~behind & ~is_known
-    s.fits = in_window & (s.pages_ahead < parameters.pages_per_connection) & ~s.ordered
+    # As holes, a long tail would fill more pages than the sender has places for their reports.
+    asks_for_rest = s.ordered | (s.is_probe & jump[parameters.offset_bits :].any())
+    s.fits = in_window & (s.pages_ahead < parameters.pages_per_connection) & ~asks_for_rest
     s.crosses = page_number(s.unknown, parameters) != page_number(psn, parameters)
     s.opens_holes = (psn != s.unknown) | ~s.plain
     # So young a hole may not be reported yet. Ordered packets that came again before it would be lost.

@@ -26,6 +26,7 @@ def measure(s: Measured, parameters: ControllerParameters, settings: data.View) 
     s.tracked_reads = wrap(ack.msn - context.first_read, parameters.work_bits)
     s.repeat_interval = (settings.repeat << ack.age)[1 : len(settings.repeat) + LAST_AGE - 1]
     s.names_nothing = ack.lost[: parameters.page_size] == 0
+    s.names_page = ack.lost[: parameters.page_size].all()
     s.last_named = ~priority_encode(ack.lost[: parameters.page_size][::-1])
     s.kinds = Cat(ack.kind == kind for kind in AckKind)
 
@@ -104,6 +105,9 @@ def accumulate(s: Aimed, parameters: ControllerParameters) -> None:
     wanted = s.kinds[AckKind.SACK] & s.base_is_near & ~s.hasty & (context.rewind != Rewind.ONE)
     noting = believed & wanted & (~s.named | (ack.tracked == s.of_responses))
     s.noted_places = Mux(noting, place, 0)
+    # Repeated reports would repair a long run of losses only slowly.
+    overflows = s.kinds[AckKind.SACK] & s.names_page & ~ack.tracked & s.reports_used.all() & ~same.any()
+    s.rewinds_to_base = s.kinds[AckKind.SACK_REST] | overflows
 
 
 def retire(m: Module, s: Located, parameters: ControllerParameters) -> None:

@@ -82,7 +82,7 @@ def _react(m: Module, s: Concluded, changes: Changes, failure: Value, spend_retr
     with m.Else():
         with m.If(s.gap):
             _notice_gap(m, s, changes)
-        with m.If(kinds[AckKind.SACK_REST] & (old.selective | ~s.gap)):
+        with m.If(s.rewinds_to_base & (old.selective | ~s.gap)):
             _follow_rest(m, s, changes)
 
 

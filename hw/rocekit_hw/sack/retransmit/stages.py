@@ -32,6 +32,7 @@ class Measured(Issued):
     response_ahead: Value
     cursor_ahead: Value
     sample_ahead: Value
+    names_page: Value  # All of it.
     names_nothing: Value  # The SACK's bitmap is empty.
     last_named: Value  # Its highest bit.
     kinds: Value  # One-hot: the ACK's kind.
@@ -101,6 +102,7 @@ class Aimed(Judged):
     moved: Value
     whole_messages: Value
     noted_places: Value  # One-hot: the pending report that takes this SACK.
+    rewinds_to_base: Value  # A SACK_REST, or a SACK of a whole page that finds no place.
     resending: Value
     probing: Value
     sending_new: Value

@@ -304,6 +304,21 @@ async def a_probe_reports_a_lost_tail(dut: Dut) -> None:
     assert [psn for ack in bench.fields("ack") for psn in lost_psns(ack)] == [1, *range(3, size + 2)]
 
 
+@cocotb.parametrize(beyond=[0, 1])
+@bench_test
+async def a_probe_asks_for_the_rest_if_the_tail_is_longer_than_a_page(dut: Dut, beyond: int) -> None:
+    bench = await Bench.started(dut)
+    bench.needs_pages(2)
+    size = bench.parameters.page_size
+    await bench.open(1)
+    bench.packet(1, 0)
+    bench.packet(1, size + beyond, opcode=PROBE_OPCODE)
+    await bench.settle()
+    acks = bench.fields("ack")
+    assert [psn for ack in acks for psn in lost_psns(ack)] == [*range(1, size + 1)] * (not beyond)
+    assert [it["base"] for it in acks if it["kind"] == AckKind.SACK_REST] == [1] * beyond
+
+
 @cocotb.parametrize(kind=["read", "write"])
 @bench_test
 async def a_memory_error_fails_its_connection_alone(dut: Dut, kind: str) -> None:

@@ -10,7 +10,7 @@ import cocotb
 from rocekit.verify.sack.ports import Bench
 from rocekit.verify.sack.stimulus import Stimulus, hasty_settings
 from rocekit.verify.testbench.given import Dut, given, seeded
-from rocekit.verify.testbench.limits import bench_test, reached
+from rocekit.verify.testbench.limits import bench_test, reached, skip_unless
 from rocekit_spec.psn import PSN_MASK
 from rocekit_spec.sack.codes import (
     MAX_MESSAGE_BYTES,
@@ -191,6 +191,21 @@ async def a_report_that_may_have_crossed_its_answer_is_ignored(dut: Dut) -> None
     for resent in [0], []:
         await bench.hear(AckKind.SACK, 0, base=0, lost=1, age=PROBED_AGE)
         assert await bench.drain("psn") == resent
+
+
+@cocotb.parametrize(whole=[False, True])
+@bench_test
+async def a_whole_lost_page_that_finds_no_place_starts_a_rewind(dut: Dut, whole: bool) -> None:
+    bench = await OneSender.opened(dut)
+    size, places = bench.parameters.page_size, bench.parameters.pending_reports
+    count, page = (places + 2) * size, (1 << size) - 1
+    skip_unless(count <= bench.parameters.window, "it needs a window of two pages more than pending_reports")
+    await bench.post(Work.WRITE, 256 * count)
+    await bench.drain("psn")
+    for place in [*range(places), 0]:
+        await bench.hear(AckKind.SACK, 0, base=place * size, lost=page)
+    await bench.hear(AckKind.SACK, 0, base=places * size, lost=page >> (not whole))
+    assert await bench.drain("psn") == list(range(count if whole else places * size))
 
 
 @bench_test

@@ -180,13 +180,14 @@ class Stimulus:
         if kind == AckKind.SACK and not is_front:
             base = self._mostly(base - base % size, base)
         sent = 0 if is_front else min(max(sender.oldest_psn + flight - base, 0), size)
+        scattered = rng.getrandbits(self._mostly(sent, size, 0.05)) & rng.getrandbits(size)
         return self._word(
             "peer_ack",
             kind=kind,
             psn=psn if is_honest else self._mostly(psn, rng.getrandbits(24)),
             msn=sender.completed + (whole if is_honest else self._mostly(whole, rng.randrange(4), 0.03)),
             base=self._mostly(base, rng.getrandbits(24)),
-            lost=rng.getrandbits(self._mostly(sent, size, 0.05)) & rng.getrandbits(size),
+            lost=(1 << sent) - 1 if rng.random() < 0.25 else scattered,
             rnr_timer=self._mostly(1, rng.getrandbits(5), 0.1),
             tag=rng.getrandbits(self._parameters.tag_bits),
             age=self._mostly(0, rng.choice([1, 2, PROBED_AGE, rng.getrandbits(3)]), 0.4),

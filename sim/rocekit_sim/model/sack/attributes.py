@@ -63,6 +63,9 @@ class PendingReports:
             self.masks[place] |= lost
             self.waiting = True
 
+    def has_place(self, base: int) -> bool:
+        return 0 in self.masks or base in self.bases
+
     def pop(self) -> int:
         """Remove and return the first PSN of the first report. There must be one."""
         index = 0

@@ -226,7 +226,9 @@ class Receiver:
         if not self.sack:
             return
         is_current = psn_distance(self.expected_psn, psn) >= 0
-        if not is_current or psn_distance(self._first_unknown(), psn) < 0 or self._make_room(now, psn):
+        jump = psn_distance(self._first_unknown(), psn)
+        # As holes, a long tail would fill more pages than the sender has places for their reports.
+        if not is_current or jump < 0 or (jump < self.port.page_size and self._make_room(now, psn)):
             result.acks.append(self._ack(AckKind.ACK))
         else:
             age = PROBED_AGE if self.nak_sent else 0

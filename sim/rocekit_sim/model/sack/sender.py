@@ -3,6 +3,7 @@
 from typing import Final
 
 from rocekit_sim.model.sack.attributes import Message, PendingReports
+from rocekit_sim.model.sack.bitmap import below
 from rocekit_sim.model.sack.outputs import Ack, Progress
 from rocekit_sim.model.sack.port import Port
 from rocekit_sim.model.sack.round_trip import RoundTrip
@@ -197,6 +198,7 @@ class Sender:
         if self.state is not State.OPEN or self._is_impossible(ack, step):
             result.refused = True
             return result
+        asks_for_rest = ack.kind == AckKind.SACK_REST or self._overflows(ack)
         if ack.kind == AckKind.SACK and self.rewind is not Rewind.ONE and not self._is_hasty(ack):
             position = psn_distance(self.oldest_psn, ack.base)
             if -self.port.page_size < position < self.port.window:
@@ -225,7 +227,7 @@ class Sender:
         sampled = self.rtt.sample_psn >= 0 and self._ahead(self.rtt.sample_psn) < max(step, front)
         self._retire(result, now, step)
         if self.flight():
-            self._react(result, now, ack, step, gap)
+            self._react(result, now, ack, step, gap, asks_for_rest)
         if self.reads < reads and self.port.read_records:
             self._leave_run()
         if sampled:
@@ -293,6 +295,12 @@ class Sender:
             return not self.probed
         # The longest interval always counts, or an RTT that has backed off would shut out every report.
         return 0 < ack.age < LAST_AGE and self.port.repeat << (ack.age - 1) <= self.rtt.ticks
+
+    def _overflows(self, ack: Ack) -> bool:
+        """A whole page is lost and has no place. Repeats would repair so long a run only slowly."""
+        if ack.kind != AckKind.SACK or ack.tracked or ack.lost != below(self.port.page_size):
+            return False
+        return not self.pending.has_place(ack.base & self._near_mask)
 
     def _is_front(self, ack: Ack) -> bool:
         return ack.kind is AckKind.SACK and ack.lost == 0
@@ -500,7 +508,7 @@ class Sender:
             self.rewind = Rewind.NO
             self.pending.clear()
 
-    def _react(self, result: Progress, now: int, ack: Ack, step: int, gap: bool) -> None:
+    def _react(self, result: Progress, now: int, ack: Ack, step: int, gap: bool, asks_for_rest: bool) -> None:
         """What an ACK asks for beyond its cumulative part."""
         if AckKind.NAK_INVALID_REQUEST <= ack.kind <= AckKind.NAK_OPERATION:
             self._fail(result, Failure(ack.kind))
@@ -525,7 +533,7 @@ class Sender:
                 # A response that the tracker does not get is no sign that its run goes on.
                 untracked = self.selective and self.port.read_records > 0 and not result.tracked
                 self._notice_gap(now, ack.kind == AckKind.RESPONSE and not untracked)
-            if ack.kind == AckKind.SACK_REST and (self.selective or not gap):
+            if asks_for_rest and (self.selective or not gap):
                 self._follow_rest(ack)
 
     def _follow_rest(self, ack: Ack) -> None:
