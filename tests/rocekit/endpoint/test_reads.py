@@ -140,6 +140,8 @@ def test_overlapping_reads_at_other_sizes(simulate, parameters, seed):
     link = Link(loss=0.02 * (seed % 5), duplication=0.02, reordering=0.1 * (seed % 3), delay_ns=500 * seed)
     options = {"memory_stalls": 0.1 * (seed % 2), "memory_latency": (0, 30, 100)[seed % 3], "seed": seed}
     simulation = simulate(parameters, link=link, clock_mhz=250 if parameters is WIDE else 156.25, **options)
+    # Overlapping READs go back N. At 8% loss and an MTU of 4,096, a round takes up to 110,000 cycles.
+    simulation.devices[0].registers.patience *= 3
     mix(simulation, rounds=10, seed=seed, mtu=256 << seed % 5, mode=MODES[seed % 4 > 0])
 
 
