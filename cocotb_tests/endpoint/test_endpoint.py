@@ -15,6 +15,7 @@ from tests.rocekit.endpoint.sizes import NARROW, NARROW_VERBS
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "send_and_receive.py"
 OPTIONAL = "lists_in_scattered_pages_and_inline_data_arrive_through_loss", "an_armed_queue_gives_one_event"
+PATHS = "the_driver_runs/scenario=good_paths_are_used_again"
 
 
 @bench_test
@@ -29,5 +30,5 @@ async def the_example_runs_unchanged(dut):
 @pytest.mark.full
 @pytest.mark.parametrize("parameters", [NARROW, NARROW_VERBS], ids=["plain", "verbs"])
 def test_endpoint(parameters):
-    may_skip = () if parameters.buffers else OPTIONAL
+    may_skip = [*OPTIONAL * (not parameters.buffers), *[PATHS] * (not parameters.path_selection)]
     run_core(ENDPOINT, parameters, *REGRESSIONS["endpoint"].modules, __name__, may_skip=may_skip)

@@ -8,6 +8,7 @@ DROPS = "drops_a_frame_only_if_the_buffer_cannot_hold_it"
 FLUSHES = "flushes_a_message_that_does_not_fill"
 ERRORS = "no_memory_error_passes_for_good_data"
 CNP = "a_cnp_halves_its_rate"
+RATES = "cnps_set_its_rate_as_the_model_does"
 
 
 def test_defaults():
@@ -17,7 +18,7 @@ def test_defaults():
 @pytest.mark.full
 def test_narrow_and_dropping_in_four_states():
     parameters = StreamerParameters(width=64, message_bytes=512, buffer_bytes=4096, drop=1)
-    run_core(STREAMER, parameters, simulator="icarus", may_skip=[FLUSHES, ERRORS, CNP])
+    run_core(STREAMER, parameters, simulator="icarus", may_skip=[FLUSHES, ERRORS, CNP, RATES])
 
 
 @pytest.mark.full
@@ -32,4 +33,4 @@ def test_behind_axi(width, drop):
         buffer_bytes=1 << 16,
         message_bytes=8192,
     )
-    run_core(STREAMER, parameters, simulator="verilator", may_skip=[FLUSHES if drop else DROPS])
+    run_core(STREAMER, parameters, simulator="verilator", may_skip=[FLUSHES, RATES] if drop else [DROPS])
