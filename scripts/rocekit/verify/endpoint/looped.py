@@ -11,11 +11,12 @@ from rocekit.harness.beats import Frame, from_beats, to_beats
 from rocekit.harness.scoreboard import Word
 from rocekit.verify.testbench.limits import allow
 from rocekit.verify.testbench.ports import Ports
-from rocekit_boards.verbs import Device
+from rocekit_boards.verbs import CompletionQueue, Device
 from rocekit_boards.verbs.bus import Bus
 from rocekit_boards.verbs.path import parse_ip, parse_mac
 from rocekit_sim.model.wire.framer import build_frame
 from rocekit_sim.model.wire.parser import parse_frame
+from rocekit_spec.endpoint.entries import COMPLETION_BYTES
 from rocekit_spec.flow.parameters import WIRE_OVERHEAD
 from rocekit_spec.headers import udp_offset
 
@@ -119,6 +120,12 @@ class Looped:
     def allow(self, address: int, size: int, allowed: bool = True) -> None:
         self._allowed = self._allowed or bytearray(len(self.memory))
         self._allowed[address - self.memory.start : address - self.memory.start + size] = [allowed] * size
+
+    def create_cq(self, size: int) -> CompletionQueue:
+        """One whose ring the endpoint is allowed to write."""
+        cq = self.device.create_cq(size)
+        self.allow(cq.base, cq.size * COMPLETION_BYTES)
+        return cq
 
     def wrote(self, address: int, size: int) -> None:
         at = address - self.memory.start

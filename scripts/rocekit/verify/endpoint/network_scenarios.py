@@ -17,7 +17,6 @@ from rocekit_sim.model.wire.framer import build_frame
 from rocekit_spec.congestion.codes import RATE_FRACTION, STAMP_BITS
 from rocekit_spec.congestion.paths import MARKED_SHIFT
 from rocekit_spec.congestion.streams import FEEDBACK
-from rocekit_spec.endpoint.entries import COMPLETION_BYTES
 from rocekit_spec.headers import FEEDBACK_OPCODE, Syndrome
 from rocekit_spec.wire import ECT_0, Opcode
 
@@ -51,8 +50,7 @@ class _Pair(NamedTuple):
 
 def _connect(looped: Looped, **options: Any) -> _Pair:
     device = looped.device
-    cq, region = device.create_cq(32), device.register(2 * _HALF, Rights.ALL)
-    looped.allow(cq.base, cq.size * COMPLETION_BYTES)
+    cq, region = looped.create_cq(32), device.register(2 * _HALF, Rights.ALL)
     looped.allow(region.bus_address + _HALF, _HALF)
     near, far = (device.create_qp(cq, send_depth=16, receive_depth=2, mtu=_MTU) for _ in range(2))
     for qp, peer in (near, far), (far, near):

@@ -15,7 +15,7 @@ from rocekit.verify.testbench.limits import skip_unless
 from rocekit.verify.testbench.registers import any_size
 from rocekit_boards.verbs import CompletionQueue, QueuePair, Rights, Status
 from rocekit_sim.model.wire.framer import build_frame
-from rocekit_spec.endpoint.entries import COMPLETION_BYTES, ENTRY_BYTES
+from rocekit_spec.endpoint.entries import ENTRY_BYTES
 from rocekit_spec.endpoint.parameters import EndpointParameters
 from rocekit_spec.wire import MTUS, Opcode
 
@@ -68,12 +68,6 @@ def scattered_work(looped: Looped) -> None:
     scatter(looped.simulation(link=Link(reordering=0.02)), 30, connections=2, seed=random.getrandbits(32))
 
 
-def _queue(looped: Looped) -> CompletionQueue:
-    cq = looped.device.create_cq(16)
-    looped.allow(cq.base, cq.size * COMPLETION_BYTES)
-    return cq
-
-
 def _pair(looped: Looped, cq: CompletionQueue, **options: Any) -> list[QueuePair]:
     qps = [looped.device.create_qp(cq, send_depth=4, receive_depth=2, **options) for _ in range(2)]
     for queue in (it.receive_queue for it in qps):
@@ -83,7 +77,7 @@ def _pair(looped: Looped, cq: CompletionQueue, **options: Any) -> list[QueuePair
 
 def any_headers(looped: Looped) -> None:
     """Each connection's packets carry its own fields. A packet with one wrong bit in them is a stranger's."""
-    device, loop, cq = looped.device, looped.loop, _queue(looped)
+    device, loop, cq = looped.device, looped.loop, looped.create_cq(16)
     region, strangers = device.register(8400, Rights.ALL, address=random.getrandbits(60) * 8), Counter[str]()
     region.write(random.randbytes(region.size))
     looped.allow(region.bus_address + 4200, 4200)
@@ -133,7 +127,7 @@ def any_headers(looped: Looped) -> None:
 
 def violations(looped: Looped) -> None:
     """Work that just fits its region succeeds. One byte, bit or right short, it fails and writes nothing."""
-    device, cq, domain = looped.device, _queue(looped), random.getrandbits(16)
+    device, cq, domain = looped.device, looped.create_cq(16), random.getrandbits(16)
     own, denied = device.register(64, domain=domain), 0
     looped.allow(own.bus_address, own.size)
     for kind, right in ("write", Rights.WRITE), ("read", Rights.READ), ("fetch_add", Rights.ATOMIC):
