@@ -37,15 +37,18 @@ class Reaction:
         self.waits = [round(it * _PERIOD) for it in periods]
         self.most_bytes = (sum(self.waits) + 3 * _PERIOD) * self.settings["link_rate"] // _ONE
 
-    def check(self, cnps: Sequence[int], packets: Sequence[tuple[int, int]]) -> None:
-        """``cnps`` are ticks, and each packet is its tick and its bytes on the wire."""
+    def check(self, cnps: Sequence[int], packets: Sequence[tuple[int, int]], scan: int = 0) -> None:
+        """``cnps`` are ticks, and each packet is its tick and its bytes on the wire.
+
+        A slow connection may wait for the pacer's scan, which takes ``scan`` ticks, and then catch up.
+        """
         model, rates = ReactionPoint(self.settings | {"increase_bytes": 0}), []
         for now in range(cnps[0], cnps[-1] + self.waits[-1]):
             model.on_cnp(now) if now in cnps else model.on_poll(now)
             rates.append(model.rate / _ONE)
         allowed = [0, *accumulate(rates)]
         ticks, sent = [tick for tick, _ in packets], [0, *accumulate(size for _, size in packets)]
-        slack = _SLACK_PACKETS * max(size for _, size in packets)
+        slack = max(_SLACK_PACKETS * max(size for _, size in packets), scan * max(rates))
         for at in range(0, len(rates), _PERIOD // 4):
             found = sent[bisect_left(ticks, cnps[0] + at)] - sent[bisect_left(ticks, cnps[0])]
             assert abs(found - allowed[at]) <= slack + _SLACK_SHARE * allowed[at], (

@@ -22,6 +22,8 @@ from rocekit_spec.wire import ECT_0, Opcode
 
 _MTU, _HALF = 256, 4096
 _MARKED = 3
+_SCAN_CYCLES = 4
+"""For each connection, in the pacer."""
 _STAMP_SLACK = 100
 """Ticks by which the wait for memory may move a packet."""
 
@@ -79,7 +81,8 @@ def cnps_set_the_rate(looped: Looped) -> None:
         loop.inject(Frame(build_frame(loop.local, header, b"")))
         cnps.append(looped.ports.ticks)
         looped.run(wait * HURRIED_TICK)
-    reaction.check(cnps, [(it["tick"], it["wire_bytes"]) for it in pair.towards(pair.far)])
+    scan = _SCAN_CYCLES * looped.device.parameters.connections // HURRIED_TICK
+    reaction.check(cnps, [(it["tick"], it["wire_bytes"]) for it in pair.towards(pair.far)], scan)
     counts = [looped.device.registers[it] for it in ("cnps_received", "rate_cnps", "rate_cuts")]
     assert counts == [len(cnps)] * 3
 
