@@ -15,6 +15,8 @@ from rocekit_boards.verbs import CompletionQueue, QueuePair, Region, Rights, Sta
 from rocekit_sim.model.congestion.paths import Explorer
 from rocekit_sim.model.wire.framer import build_frame
 from rocekit_spec.congestion.codes import RATE_FRACTION, STAMP_BITS
+from rocekit_spec.congestion.lcc import LccSettings
+from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.congestion.paths import MARKED_SHIFT
 from rocekit_spec.congestion.streams import FEEDBACK
 from rocekit_spec.headers import FEEDBACK_OPCODE, Syndrome
@@ -109,7 +111,10 @@ def marks_draw_cnps(looped: Looped) -> None:
 def lcc_measures_and_obeys(looped: Looped) -> None:
     """The feedback must give the rate on the wire. Then it is forged, to give a crowded link's share."""
     loop, one = looped.loop, 1 << RATE_FRACTION
-    _set(looped, "rate_", {"link_rate": 8 * one, "span": 400, "full_bytes": 8000, "flight_time": 2000})
+    # The core's own defaults follow its link and tick, and would change how soon the rate has risen.
+    usual = LccSettings().registers(NicParameters(link_mbps=40_000, tick_ns=64))
+    chosen = {"link_rate": 8 * one, "span": 400, "full_bytes": 8000, "flight_time": 2000}
+    _set(looped, "rate_", usual | chosen)
     pair = _connect(looped, mode="sack", congestion="lcc")
     for _ in range(messages := 8):
         pair.write()
