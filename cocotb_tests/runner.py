@@ -63,7 +63,7 @@ def _run(
         if runner.waves:
             _keep(folder / WAVES)
     failures = {it.name: it.failure for it in outcomes if it.failure}
-    assert not failures, f"with COCOTB_RANDOM_SEED={seed}"
+    assert not failures, f"{failures}, with COCOTB_RANDOM_SEED={seed}"
     assert outcomes and {it.name.partition("/")[0] for it in outcomes} >= set(tests or ())
     skipped = {it.name: it.skipped for it in outcomes if it.skipped and it.name not in may_skip}
     assert not {name: reason for name, reason in skipped.items() if name.partition("/")[0] not in may_skip}
