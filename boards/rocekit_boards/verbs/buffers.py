@@ -32,7 +32,9 @@ class Buffers:
     @classmethod
     def of(cls, buffer: Buffer, parameters: EndpointParameters, *, filled: bool) -> "Buffers":
         """``filled`` says that the work writes them."""
-        if isinstance(buffer, bytes) and parameters.buffers and not filled:
+        if isinstance(buffer, bytes) and not filled:
+            if not parameters.buffers:
+                raise InputError("bytes go inline only on an endpoint with buffers: put them in a region")
             if len(buffer) > INLINE_BYTES:
                 raise InputError(
                     f"{len(buffer):,} bytes do not go inline, where {INLINE_BYTES} fit: put them in a region"

@@ -37,6 +37,10 @@ def test_scattered_work_on_a_clean_link(simulate):
     assert counts["send_page_misses"] and counts["receive_page_misses"] and not counts["failures"]
 
 
+def test_the_same_traffic_suits_an_endpoint_without_buffers(simulate):
+    assert not scatter(simulate(), 200)["failures"]
+
+
 @pytest.mark.parametrize(("seed", "latency", "stalls"), [(2, 30, 0.2), (3, 0, 0), (4, 300, 0.02)])
 def test_scattered_work_on_a_rough_link(simulate, seed, latency, stalls):
     simulation = simulate(VERBS, link=ROUGH, memory_latency=latency, memory_stalls=stalls, seed=seed)

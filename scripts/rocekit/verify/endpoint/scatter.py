@@ -90,7 +90,7 @@ class Flow:
         )
         kind = dice.choices(["send", "write", "read", "add"], [4, 4, 4, 1])[0]
         source: bytes | list[Span]
-        if length <= INLINE_BYTES and dice.random() < 0.5:
+        if length <= INLINE_BYTES and dice.random() < 0.5 and near.device.parameters.buffers:
             source = dice.randbytes(length)
         else:
             source = [near.source(part) for part in near.cut(length)]
