@@ -227,6 +227,8 @@ def _cells(folder: Path, result: Build) -> None:
     used = count_resources({name: count for name, count in cells.items() if name not in result.vendor_cells})
     result.resources = {"luts": used["logic_luts"] + used["memory_luts"]}
     result.resources |= {name: used[name] for name in ("ffs", "block_rams", "dsps")}
+    if used["ultra_rams"]:
+        result.resources["ultra_rams"] = used["ultra_rams"]
 
 
 def _read_others(sources: Collection[str]) -> str:
@@ -266,7 +268,8 @@ def _estimate(folder: Path, result: Build, sources: Collection[str]) -> None:
     (folder / "estimate.vh").write_text(ZEROED_RAM.sub("", verilog), encoding="utf-8")
     (folder / "wizard_stub.vh").write_text(wizard_stub() + block_stub(), encoding="utf-8")
     read = f"read_verilog -lib wizard_stub.vh; {_read_others(sources)}read_verilog estimate.vh; {_DROP_NAMES}"
-    run_yosys(folder, f"{read}; {TARGETS['xcup']} -top {TOP}; tee -q -o cells.json stat -json")
+    # Vivado too may put deep memories in UltraRAM.
+    run_yosys(folder, f"{read}; {TARGETS['xcup']} -uram -top {TOP}; tee -q -o cells.json stat -json")
     _cells(folder, result)
     for name in "estimate.vh", "wizard_stub.vh":
         (folder / name).unlink()

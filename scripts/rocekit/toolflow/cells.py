@@ -18,14 +18,14 @@ _COSTS = [
     (r"FD[RSCP]E(_1)?|LD[CP]E|TRELLIS_FF", "ffs", 1),
     (r"RAMB18E[12]|DP16KD|PDPW16KD", "block_rams", 1),
     (r"RAMB36E[12]", "block_rams", 2),
-    (r"URAM288", "block_rams", 16),
+    (r"URAM288", "ultra_rams", 1),
     (r"DSP48E[12]|MULT18X18D", "dsps", 1),
     (r"CARRY[48]|MUXF[789]|PFUMX|L6MUX21|VCC|GND", "logic_luts", 0),  # Fixed logic beside the LUTs.
 ]
 
 
 def count_resources(cells: Mapping[str, int]) -> Counter[str]:
-    """Total ``logic_luts``, ``memory_luts``, ``ffs``, ``block_rams`` and ``dsps`` from counts by primitive.
+    """The total of each resource in ``_COSTS``, from counts by primitive.
 
     An unknown primitive is an error, since leaving it out would flatter the design.
     """

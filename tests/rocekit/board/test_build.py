@@ -26,7 +26,7 @@ from tests.boards.programming.bitstreams import lattice, xilinx
 
 needs_tcl = pytest.mark.skipif(not shutil.which("tclsh"), reason="needs tclsh")
 needs_yosys = pytest.mark.skipif(not find_tool("nextpnr-ecp5"), reason="needs the synth extra")
-KU5P = {"luts": 216_960, "ffs": 433_920, "block_rams": 960, "dsps": 1824}
+KU5P = {"luts": 216_960, "ffs": 433_920, "block_rams": 960, "ultra_rams": 64, "dsps": 1824}
 VIVADO = """
 set calls [open [file dirname $argv0]/calls.txt w]
 fconfigure $calls -buffering line
@@ -401,7 +401,7 @@ def test_a_whole_ku5p_design_takes_under_half_the_part(monkeypatch, tmp_path, de
     assert 100_000 < max((int(high) + 1) * (int(last) + 1) for high, last in arrays) <= 1_000_000
     assert {it["kind"] for it in result["crossings"]} == {"synchroniser", "reset", "memory"}
     _check_pins(tmp_path)
-    assert all(result["resources"][name] < most / 2 for name, most in KU5P.items())
+    assert {name: used for name, used in result["resources"].items() if used >= KU5P[name] / 2} == {}
     assert result["vendor_cells"]["rocekit_gty"] == 1
 
 
