@@ -123,8 +123,10 @@ def test_a_port_in_the_fabric_learns_only_from_what_passes_it():
 def test_pacc_gains_on_dcqcn_in_bursts(keep):
     def mean_fct(**changes):
         times = {"workload.0.duration": "3ms", "workload.1.duration": "3ms"}
-        shared = {"sizes": "hadoop", "path_window": 0, "keep_connections": keep, "seed": 100, **times}
-        return compiled("burst", shared | changes)["fct_us"]["mean"]
+        shared = {"sizes": "hadoop", "path_window": 0, "keep_connections": keep, **times}
+        # One seed says little: the gain on the faster DCQCN runs from 7% to 45%.
+        runs = [compiled("burst", shared | changes | {"seed": seed}) for seed in range(100, 105)]
+        return np.mean([it["fct_us"]["mean"] for it in runs])
 
     ours = mean_fct(cc="pacc")
     assert ours < 0.9 * mean_fct() and ours < 0.85 * mean_fct(**{"dcqcn.increase_period": "55us"})
