@@ -10,6 +10,7 @@ from rocekit_boards.description.registers import RECORDED_FLOWS
 from rocekit_boards.host.board import IP_ADDRESS, MAC_ADDRESS, BoardHost
 from rocekit_boards.host.runs import Generator, Run, Sample
 from rocekit_boards.verbs import Address, Device, DeviceError, Rights, Status
+from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.markers import PaccSettings
 from rocekit_spec.errors import InputError
 from rocekit_spec.ethernet.coding import LINE_BPS
@@ -212,6 +213,9 @@ class _Test:
         times = {"hold_off": PaccSettings.hold_off, "drain_time": PaccSettings.drain_time}
         # A full queue holds the endpoint back, so PACC never sees more arrive than the queue drains.
         host.set_pacc(marker, PaccSettings.suited(marker, **levels, **times, hold_load=0.95))
+        # On a slow link, LCC would cut deeply for the wait behind one packet, and the shares would wander.
+        lcc = LccSettings(fabric_drain=LccSettings.fabric_drain * self._slowness)
+        device.registers["rate_fabric_gain"] = lcc.registers(device.parameters.rate_control)["fabric_gain"]
         host.set(use_pacc=control == "dcqcn")
         period = 3125
         depth = RECORDED_FLOWS * min(device.parameters.work_requests, 12)
