@@ -20,6 +20,7 @@ from rocekit_spec.congestion.codes import (
     MOST_UNANSWERED,
     RATE_BITS,
     RATE_FRACTION,
+    SCAN_CYCLES,
     UNLIMITED,
     WINDOW_BITS,
 )
@@ -28,7 +29,6 @@ from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.congestion.registers import pacer_registers
 from rocekit_spec.congestion.streams import pacer_streams
 
-_SCAN_CYCLES = 4
 _SLOWEST_CYCLE_NS = 8
 _CALM_CYCLES = 16
 _GRANT_BITS = MOST_UNANSWERED.bit_length()
@@ -124,7 +124,7 @@ class Scheduler(wiring.Component):
         """A connection that is behind gets every other turn and any spare one, unless grants back up."""
         progress = self.progress.payload
         favourite, woken, scanned = self._favourite, Signal(len(self._visited)), Signal(len(self._visited))
-        waking, scan_wait, calm = Signal(), Signal(range(_SCAN_CYCLES)), Signal(range(_CALM_CYCLES + 1))
+        waking, scan_wait, calm = Signal(), Signal(range(SCAN_CYCLES)), Signal(range(_CALM_CYCLES + 1))
         scanning = ~waking & (scan_wait == 0)
         free = ~waking & ~scanning & room
         valid, turn, queued, skipped = Signal(), Signal(), Signal(), Signal()
@@ -136,7 +136,7 @@ class Scheduler(wiring.Component):
             waking.eq(self.progress.valid & self.progress.ready & progress.ready & ~progress.granted),
             woken.eq(progress.connection),
             scanned.eq(scanned + scanning),
-            scan_wait.eq(Mux(scanning, _SCAN_CYCLES - 1, scan_wait - (scan_wait != 0))),
+            scan_wait.eq(Mux(scanning, SCAN_CYCLES - 1, scan_wait - (scan_wait != 0))),
             calm.eq(Mux(self.count.grant_stalls, 0, calm + ~calm[-1])),
             valid.eq(cleared & (waking | scanning | (free & (turns.o.valid | favoured)))),
             turn.eq(free),
@@ -242,7 +242,7 @@ class Scheduler(wiring.Component):
     def _requeue(self, m: Module, s7: Stage, s8: Stage, s9: Stage, turns: Fifo) -> None:
         """Soon means before the scan comes round again."""
         parameters = self._parameters
-        scan_ticks = parameters.connections * _SCAN_CYCLES * _SLOWEST_CYCLE_NS // parameters.tick_ns
+        scan_ticks = parameters.connections * SCAN_CYCLES * _SLOWEST_CYCLE_NS // parameters.tick_ns
         s8.soon = s8.backlogged & (s8.credit + s8.rate.shift_left(max(scan_ticks - 1, 0).bit_length()) >= 0)
         listed, stays = update_ram(m, "listed", 1, parameters.connections, s7.connection, s9)
         # A connection is in the queue at most once, so the queue cannot overflow.

@@ -18,6 +18,8 @@ QUEUE_BITS: Final = 24
 SHARE_BITS: Final = 16
 """A share, such as DCQCN's alpha, is in 1/65,536."""
 
+SCAN_CYCLES: Final = 4
+"""The pacer's scan moves on by one connection in this many cycles."""
 MOST_UNANSWERED: Final = 15
 """The grants of one connection that may await their ``sent`` word."""
 DEEPEST_DEBT: Final = 1 << 19

@@ -14,7 +14,7 @@ from rocekit.verify.endpoint.looped import HURRIED_TICK, Looped
 from rocekit_boards.verbs import CompletionQueue, QueuePair, Region, Rights, Status
 from rocekit_sim.model.congestion.paths import Explorer
 from rocekit_sim.model.wire.framer import build_frame
-from rocekit_spec.congestion.codes import RATE_FRACTION, STAMP_BITS
+from rocekit_spec.congestion.codes import RATE_FRACTION, SCAN_CYCLES, STAMP_BITS
 from rocekit_spec.congestion.lcc import LccSettings
 from rocekit_spec.congestion.parameters import NicParameters
 from rocekit_spec.congestion.paths import MARKED_SHIFT
@@ -24,8 +24,6 @@ from rocekit_spec.wire import ECT_0, Opcode
 
 _MTU, _HALF = 256, 4096
 _MARKED = 3
-_SCAN_CYCLES = 4
-"""For each connection, in the pacer."""
 _STAMP_SLACK = 100
 """Ticks by which the wait for memory may move a packet."""
 
@@ -83,7 +81,7 @@ def cnps_set_the_rate(looped: Looped) -> None:
         loop.inject(Frame(build_frame(loop.local, header, b"")))
         cnps.append(looped.ports.ticks)
         looped.run(wait * HURRIED_TICK)
-    scan = _SCAN_CYCLES * looped.device.parameters.connections // HURRIED_TICK
+    scan = SCAN_CYCLES * looped.device.parameters.connections // HURRIED_TICK
     reaction.check(cnps, [(it["tick"], it["wire_bytes"]) for it in pair.towards(pair.far)], scan)
     counts = [looped.device.registers[it] for it in ("cnps_received", "rate_cnps", "rate_cuts")]
     assert counts == [len(cnps)] * 3
