@@ -401,7 +401,8 @@ def test_a_whole_ku5p_design_takes_under_half_the_part(monkeypatch, tmp_path, de
     assert 100_000 < max((int(high) + 1) * (int(last) + 1) for high, last in arrays) <= 1_000_000
     assert {it["kind"] for it in result["crossings"]} == {"synchroniser", "reset", "memory"}
     _check_pins(tmp_path)
-    assert {name: used for name, used in result["resources"].items() if used >= KU5P[name] / 2} == {}
+    used = {"ultra_rams": 0} | result["resources"]
+    assert all(used[name] < most / 2 for name, most in KU5P.items()), used
     assert result["vendor_cells"]["rocekit_gty"] == 1
 
 
