@@ -182,7 +182,7 @@ class Server:
         opcode, psn = header["opcode"], header["psn"]
         self.counts[Opcode(opcode).name if opcode < SACK_OPCODE else f"{opcode:#x}"] += 1
         if opcode in (Opcode.ACKNOWLEDGE, SACK_OPCODE):
-            self._sender.on_ack(self.now, _ack(header))
+            self._sender.on_ack(self.now, decode_ack(header))
             return
         _expect(header["placed"] == self.sack, "a request is not in the connection's mode")
         _expect(
@@ -250,7 +250,7 @@ class Server:
         )
 
 
-def _ack(header: dict[str, int]) -> Ack:
+def decode_ack(header: dict[str, int]) -> Ack:
     if header["syndrome"] >= Syndrome.RNR:
         _expect(header["syndrome"] == Syndrome.NAK_SEQUENCE, "the streamer refuses a credit")
         return Ack(AckKind.NAK_SEQUENCE, header["psn"], header["msn"])

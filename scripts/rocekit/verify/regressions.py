@@ -33,7 +33,9 @@ REGRESSIONS = {
     "wire": Regression(("wire.regression",)),
     "endpoint": Regression(("endpoint.regression",), "verilator"),
     "nic": Regression(("pcie.regression",), "verilator", has_axil=False),
-    "streamer": Regression(("streamer.management_regression", "streamer.regression"), "verilator"),
+    "streamer": Regression(
+        tuple(f"streamer.{part}regression" for part in ("management_", "peer_", "")), "verilator"
+    ),
     "mac40g": Regression(("ethernet.mac_regression",)),
     "pcs40g": Regression(("ethernet.pcs_regression", "ethernet.pcs_damage_regression"), "verilator"),
     "cmac_adapter": Regression(("ethernet.cmac_regression",)),

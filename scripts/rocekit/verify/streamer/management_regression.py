@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import islice, pairwise
 
+import cocotb
+
 from rocekit.streamer.server import Server
 from rocekit.verify.streamer import stimulus
 from rocekit.verify.streamer.rig import TICK_CYCLES, Rig
 from rocekit.verify.testbench.given import Dut, seeded
-from rocekit.verify.testbench.limits import bench_test, reached
+from rocekit.verify.testbench.limits import bench_test, long_test, reached
 from rocekit.verify.testbench.registers import check_registers
 from rocekit_sim.model.streamer.datagrams import seal, split_tag, with_tag
 from rocekit_sim.model.streamer.manager import Manager
@@ -83,6 +85,32 @@ async def answers_rdma_cm_as_the_model_does(dut: Dut) -> None:
     reached(counts["connections"] and counts["cm_ignored"] and counts["cm_malformed"], "each kind of message")
 
 
+@long_test
+async def one_wrong_bit_is_enough_to_refuse_a_frame(dut: Dut) -> None:
+    rig, random = Rig(dut), seeded()
+    await rig.reset()
+    model, server = Manager(rig.parameters), Server(rig.parameters, slots=2, seed=random.getrandbits(32))
+    share = 1 if cocotb.SIM_NAME == "Verilator" else 0.1  # Icarus is far slower.
+    await _compare(rig, model, stimulus.near_misses(random, server, model, share))
+
+
+@long_test
+async def a_flood_loses_whole_frames_and_counts_each(dut: Dut) -> None:
+    rig, random = Rig(dut), seeded()
+    await rig.reset()
+    model, sizes = Manager(rig.parameters), (42, random.randint(43, 300), random.randint(300, 2000))
+    pings = [stimulus.ping(random, rig.parameters, random.choice(sizes)) for _ in range(120)]
+    for frame in pings:
+        rig.inject(frame)
+    await rig.until(lambda: not rig.ports.waiting("rx"))
+    await rig.run(200)
+    dropped = await rig.ports.read("rx_overflows")
+    await rig.until(lambda: len(rig.sent) + dropped == len(pings), 100_000)
+    answers = iter(model.on_frame(frame)[1] for frame in pings)
+    assert all(frame in answers for frame in rig.sent), "an answer is wrong, or out of order"
+    assert dropped and await rig.ports.read("pings") == len(rig.sent)
+
+
 @bench_test
 async def gives_up_on_a_silent_server_and_tells_it_so(dut: Dut) -> None:
     rig = Rig(dut)
@@ -101,6 +129,7 @@ async def gives_up_on_a_silent_server_and_tells_it_so(dut: Dut) -> None:
     first, second = (later - earlier for earlier, later in pairwise(times))
     assert abs(second - first - FIRST_DREQ_TICKS * TICK_CYCLES) < 64 and not dut.connected.value
     assert [await rig.ports.read(name) for name in ("failures", "failure")] == [1, Failure.RETRIES_SPENT]
+    assert await rig.ports.read("timeouts") == 8
 
     rig.inject(with_tag(seal(server.cm(CmMessage.DREP)), split_tag(request)[1]))
     await rig.run(5 * FIRST_DREQ_TICKS * TICK_CYCLES)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rocekit.streamer.hostile import changed
 from rocekit.streamer.server import Server
 from rocekit_sim.model.streamer.datagrams import ip_frame, seal, split_tag, with_tag
+from rocekit_sim.model.streamer.manager import Manager
 from rocekit_sim.model.wire.checksums import ipv4_checksum
 from rocekit_spec.headers import VLAN_TYPE
 from rocekit_spec.streamer import protocol
@@ -60,6 +61,15 @@ def _fields(*groups: type) -> list[Span]:
     ]
 
 
+def _with_value(frame: bytes, span: Span, value: int, mends_checksum: bool = True) -> bytes:
+    result = bytearray(frame)
+    span.write(result, value)
+    if mends_checksum and span in _fields(Ip) and span != Ip.checksum:
+        Ip.checksum.write(result, 0)
+        Ip.checksum.write(result, ipv4_checksum(bytes(result[Ip.header.at : Ip.header.end])))
+    return bytes(result)
+
+
 def _spoilt(random: Random, frame: bytes, spans: list[Span], is_roce: bool) -> bytes:
     """With one bit of one field changed, or cut short."""
     span = random.choice([span for span in spans if span.end <= len(frame)])
@@ -68,12 +78,7 @@ def _spoilt(random: Random, frame: bytes, spans: list[Span], is_roce: bool) -> b
         return frame[: random.choice([span.end - 1, len(frame) - 1, 41])]
     if is_roce and random.random() < 0.9:
         return changed(frame, {span: value})
-    result = bytearray(frame)
-    span.write(result, value)
-    if span in _fields(Ip) and span != Ip.checksum and random.random() < 0.8:
-        Ip.checksum.write(result, 0)
-        Ip.checksum.write(result, ipv4_checksum(bytes(result[Ip.header.at : Ip.header.end])))
-    return bytes(result)
+    return _with_value(frame, span, value, random.random() < 0.8)
 
 
 def neighbour_frames(random: Random, parameters: StreamerParameters) -> Iterator[bytes]:
@@ -116,3 +121,26 @@ def cm_frames(random: Random, servers: list[Server], own_qp: Callable[[], int]) 
             )
             frame = _spoilt(random, frame, spans, True)
         yield with_tag(frame, tag)
+
+
+def near_misses(random: Random, server: Server, model: Manager, share: float) -> Iterator[bytes]:
+    """For that share of the bits that the core compares with constants, a frame with only that one wrong."""
+    parameters = server.streamer
+
+    def bits(*spans: Span) -> list[tuple[Span, int]]:
+        return [(span, 1 << bit) for span in spans for bit in range(8 * span.size) if random.random() < share]
+
+    for span, bit in bits(Ethernet.destination, Arp.head, Arp.operation, Arp.target_ip):
+        frame = arp_request(random, parameters)
+        yield _with_value(frame, span, span.read(frame) ^ bit)
+    addressing = Ethernet.destination, Ethernet.type, Ip.version, Ip.fragment, Ip.protocol, Ip.destination
+    for span, bit in bits(*addressing):
+        frame = ping(random, parameters, 42)
+        yield _with_value(frame, span, span.read(frame) ^ bit)
+    datagram = Datagram.port, Datagram.opcode, Datagram.qp, Datagram.q_key, Datagram.head, Datagram.message
+    for span, bit in bits(*datagram, Req.service, Req.transport, Req.magic, Req.ring_order, Req.sack):
+        frame = server.connect()
+        yield changed(frame, {span: span.read(frame) ^ bit})
+        if model.is_open:  # The next request would be ignored, right or wrong.
+            server.peer_qp = model.own_qp
+            yield server.disconnect()
