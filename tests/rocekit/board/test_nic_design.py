@@ -25,7 +25,7 @@ from rocekit_boards.verbs import Rights
 from rocekit_hw.bus.flat import FlatCore
 from rocekit_spec.errors import InputError
 from rocekit_spec.pcie.streams import PCIE_STREAMS
-from tests.rocekit.board.test_build import _check_pins
+from tests.rocekit.board.building import check_pins
 from tests.rocekit.pcie.sizes import SMALL
 
 
@@ -36,7 +36,7 @@ def test_the_project_has_the_pcie_block_its_pins_and_only_safe_crossings(monkeyp
     done = CliRunner().invoke(app, ["board", "build", *options, *(f"--set={it}" for it in SMALL.split())])
     assert done.exit_code == 0 and "has never been built" in done.stderr, done.stderr
     assert {it["kind"] for it in json.loads(done.stdout)["crossings"]} == {"synchroniser", "reset", "memory"}
-    _check_pins(tmp_path)
+    check_pins(tmp_path)
     verilog, pins = ((tmp_path / f"rocekit_board.{it}").read_text() for it in ("v", "xdc"))
     assert re.search(r'LOC AB2 \[get_ports "pcie_0__rx__p\\\[0', pins) and re.search(
         r"period 10\.0.*pcie_clk", pins
