@@ -2,7 +2,7 @@
 
 import random
 from functools import partial
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import cocotb
 from cocotb.task import bridge
@@ -10,7 +10,7 @@ from cocotbext.axi import AxiBus, AxiRam
 
 from rocekit.verify.endpoint.cocotb_bus import CocotbBus
 from rocekit.verify.endpoint.looped import HURRIED_TICK, Loopback, Looped, any_addresses
-from rocekit.verify.endpoint.scenarios import SCENARIOS, needs
+from rocekit.verify.endpoint.scenarios import SCENARIOS, needs, stalled_mix
 from rocekit.verify.testbench.frames import FrameMonitor, push_frame
 from rocekit.verify.testbench.given import Dut, given
 from rocekit.verify.testbench.limits import PERIOD_PS, allow, bench_test, long_test, skip_unless
@@ -23,6 +23,7 @@ from rocekit_spec.sack.parameters import ControllerSettings
 
 SETTINGS = ControllerSettings(repeat_ns=2000, initial_rtt_ns=1500, poll_ns=500, response_gap_ns=500)
 _MEMORY_BYTES = 2 << 20
+_STALL_CYCLES = 600
 
 
 class Bench:
@@ -39,6 +40,12 @@ class Bench:
             for name in ("m_axi", "m_axi_state")
         )
         state.write(0, random.randbytes(min(self.parameters.controller.memory_bytes, 1 << 22)))
+        self.channels = [
+            getattr(side, f"{name}_channel")
+            for ram in (host, state)
+            for side, names in ((ram.read_if, ("ar", "r")), (ram.write_if, ("aw", "w", "b")))
+            for name in names
+        ]
         for channel in host.read_if.r_channel, host.write_if.w_channel, host.write_if.b_channel:
             channel.set_pause_generator(iter(lambda: random.random() < 0.2, None))
         start = random.randrange(max(size - _MEMORY_BYTES, 1)) // 4096 * 4096
@@ -199,6 +206,32 @@ async def the_driver_runs(dut: Dut, scenario: str) -> None:
     await bench.reset()
     await bridge(bench.device)()
     await bridge(SCENARIOS[scenario])(bench.bus)
+
+
+@long_test
+async def queues_fill_while_each_port_in_turn_stands_still(dut: Dut) -> None:
+    bench = Bench(dut)
+    needs(bench.parameters, "stalled_mix")
+    ports = bench.ports
+    ports.tick_every = HURRIED_TICK
+    await bench.reset()
+    await bridge(bench.device)()
+    for channel in bench.channels:
+        channel.clear_pause_generator()
+
+    turns = [*bench.channels, "tx", "completion"]
+    random.shuffle(turns)
+
+    async def stall() -> None:
+        for stopped in cycle(turns):
+            for which, cycles in (None, _STALL_CYCLES // 2), (stopped, _STALL_CYCLES):
+                ports.stalls |= {name: float(name == which) for name in ("tx", "completion")}
+                for channel in bench.channels:
+                    channel.pause = channel is which
+                await ports.cycles(cycles)
+
+    cocotb.start_soon(stall())
+    await bridge(stalled_mix)(bench.bus, _STALL_CYCLES)
 
 
 @long_test

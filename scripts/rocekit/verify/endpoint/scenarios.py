@@ -64,6 +64,11 @@ def troubled_mix(looped: Looped) -> None:
     _mix(looped, link=replace(_ROUGH, loss=0.005, reordering=0.01), offending=1, reopening=1)
 
 
+def stalled_mix(looped: Looped, longest_stall: int) -> None:
+    """For a bench that stops the ports itself. Short messages fill a queue of descriptors soonest."""
+    _mix(looped, longest=304, cycles=48 * longest_stall, depths=(8,), memory_latency=longest_stall)
+
+
 def scattered_work(looped: Looped) -> None:
     scatter(looped.simulation(link=Link(reordering=0.02)), 30, connections=2, seed=random.getrandbits(32))
 
