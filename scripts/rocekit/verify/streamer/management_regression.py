@@ -21,6 +21,8 @@ from rocekit_spec.streamer.registers import IDENTITY, MANAGEMENT_COUNTS
 from rocekit_spec.wire import CmMessage, Opcode
 
 _COUNTED = [*MANAGEMENT_COUNTS, "rx_malformed", "rx_bad_icrc", "rx_overflows", "rx_foreign"]
+_LAG_CYCLES = 100
+"""By less than this the core falls behind with each frame that draws no answer."""
 
 
 async def _compare(rig: Rig, model: Manager, frames: Iterable[bytes]) -> Counter[str]:
@@ -30,6 +32,7 @@ async def _compare(rig: Rig, model: Manager, frames: Iterable[bytes]) -> Counter
         Counter[str](),
         list(rig.sent),
     )
+    unanswered = 0
     for frame in frames:
         outcome, reply = parse_frame(local, frame, lambda qp: False).outcome, b""
         if outcome == "rx_side_frames":
@@ -40,11 +43,12 @@ async def _compare(rig: Rig, model: Manager, frames: Iterable[bytes]) -> Counter
         await rig.until(lambda: len(rig.sent) >= len(expected), 30_000)
         assert rig.sent == expected, f"the answer to {frame.hex()} is wrong"
         await rig.run(0 if reply else min(len(frame), 300))
-    await rig.run(3000)
+        unanswered = 0 if reply else unanswered + 1
+    await rig.run(3000 + _LAG_CYCLES * unanswered)
     assert rig.sent == expected
-    assert {name: await rig.ports.read(name) for name in _COUNTED} == {
-        name: counts[name] for name in _COUNTED
-    }
+    came = {name: await rig.ports.read(name) for name in _COUNTED}
+    wrong = [f"{name} is {it}, not {counts[name]}" for name, it in came.items() if it != counts[name]]
+    assert not wrong, "; ".join(wrong)
     assert await rig.ports.read("connected") == rig.ports.dut.connected.value == model.is_open
     return counts
 
