@@ -150,8 +150,8 @@ def _check(board: Board, **options: object) -> None:
             )
     if (board.part, board.chosen) == UNROUTABLE:
         raise InputError(
-            f"the endpoint design does not route on {board.name} at its present size: build the streamer "
-            "design, simulate this one with --board virtual-ecp5, or try a smaller one with --set"
+            f"the endpoint design has never finished routing on {board.name} at this size: build the "
+            "streamer design, simulate this one with --board virtual-ecp5, or try a smaller one with --set"
         )
 
 

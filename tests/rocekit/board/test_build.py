@@ -99,7 +99,7 @@ def test_a_strategy_and_a_hook_reach_vivado(hollow, monkeypatch, tmp_path):
         ("ecp5-evn --estimate", "--estimate has no effect"),
         ("ecp5-evn --hook a.tcl", "--hook has no effect"),
         ("ecp5-evn --strategy Area_Explore", "no strategy for Yosys and nextpnr"),
-        ("ecp5-evn --design endpoint", "does not route"),
+        ("ecp5-evn --design endpoint", "never finished routing"),
         ("ecp5-evn --set external=1", "external must be 0"),
         ("ecp5-evn --set address_bits=40", "has no effect"),
         ("ecp5-evn --set drop=1", "give --logic"),
