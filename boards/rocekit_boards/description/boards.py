@@ -181,4 +181,4 @@ BOARDS = {
     for board in (_RK_XCKU5P, _ECP5_EVN, _RK_XCKU5P.simulated("virtual"), _ECP5_EVN.simulated("virtual-ecp5"))
 }
 UNROUTABLE = (_ECP5_EVN.part, _SMALL)
-"""nextpnr places this design on this part, and its router then stalls."""
+"""nextpnr places this design on this part, but its router has never finished."""
