@@ -1,6 +1,7 @@
 """Options and fixtures shared by tests/ and cocotb_tests/."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--full"):
         os.environ["ROCEKIT_FULL"] = "1"  # For the long tests of a core's regression.
 
